@@ -1,0 +1,1 @@
+//! Internal to bpfhone: control flow, liveness and abstract values of eBPF functions.

@@ -1,0 +1,1 @@
+//! Internal to bpfhone: the bytecode passes and their pipeline.

@@ -1,0 +1,1 @@
+//! Internal to bpfhone: all contact with bpf(2).

@@ -1,0 +1,1 @@
+//! Internal to bpfhone: verifier runs before and after optimization.

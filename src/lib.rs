@@ -1,0 +1,1 @@
+//! Makes compiled eBPF programs smaller and faster.
