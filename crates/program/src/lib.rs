@@ -5,12 +5,14 @@
 #![forbid(unsafe_code)]
 
 mod arithmetic;
+mod elf;
 mod function;
 mod insn;
 mod module;
 mod register;
 mod target;
 
+pub use elf::{Object, ReadError, WriteError, Written};
 pub use function::{Block, BlockId, Compare, Function, Linkage, Parameter, Terminator, Verbatim};
 pub use insn::{
     Address, AluOp, AtomicOp, ByteOrder, Callee, Condition, CoreId, Insn, Memory, Op, Operand,

@@ -1,0 +1,40 @@
+//! Why an object cannot be read or written.
+
+/// Why bytes are not an eBPF object that can be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// There are no bytes.
+    #[error("the file is empty")]
+    Empty,
+    /// The file is over [`Object::MAX_BYTES`](crate::Object::MAX_BYTES).
+    #[error("the file is larger than the limit of {} MiB", crate::Object::MAX_BYTES >> 20)]
+    TooLarge,
+    /// The file does not start as an ELF file does.
+    #[error("not an ELF file")]
+    NotElf,
+    /// The file is ELF, but not a relocatable 64-bit object for eBPF.
+    #[error("not an eBPF object: {0}")]
+    NotBpf(String),
+    /// The named part lies beyond the end of the file.
+    #[error("the file is cut off: {0} lies beyond its end")]
+    Truncated(String),
+    /// The ELF structure contradicts itself.
+    #[error("corrupt object: {0}")]
+    Corrupt(String),
+    /// `.BTF` or `.BTF.ext` is malformed.
+    #[error("corrupt BTF: {0}")]
+    CorruptBtf(String),
+    /// The object uses a part of ELF that eBPF loaders do not.
+    #[error("unsupported object: {0}")]
+    Unsupported(String),
+}
+
+/// Why a function's blocks have no machine code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WriteError {
+    /// The module is not a rewritten copy of the object's own.
+    #[error("the module does not belong to this object: {0}")]
+    ForeignModule(String),
+}
