@@ -1,0 +1,38 @@
+//! What bpfhone's tests, benchmarks and development commands share.
+//!
+//! Tests that need more than a Rust toolchain ask for it here. What is missing is reported on
+//! stderr and the test returns early; when the environment variable `CI` is set, the test fails
+//! instead, so that CI never passes by skipping.
+//!
+//! ```no_run
+//! let Some(corpus) = bpfhone_testkit::corpus() else { return };
+//! if !bpfhone_testkit::can_load_programs() {
+//!     return;
+//! }
+//! for object in corpus.objects() {
+//!     println!("{object}: {} bytes", object.read().len());
+//! }
+//! ```
+
+mod clang;
+mod corpus;
+mod prerequisite;
+
+use std::path::{Path, PathBuf};
+
+pub use clang::{Clang, clang};
+pub use corpus::{Corpus, CorpusObject, Suite, corpus};
+pub use prerequisite::{can_load_programs, has_bpf_privileges, report_missing, tool};
+
+/// The root of the source tree.
+pub fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("this crate is two levels below the root")
+}
+
+/// The checked-in object of `examples/firewall`, whose one program is `firewall`.
+pub fn firewall_object() -> PathBuf {
+    workspace_root().join("examples/firewall/firewall.o")
+}
