@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{env, fmt, fs};
 
-use crate::{report_missing, workspace_root};
+use crate::{Compilation, report_missing, workspace_root};
 
 /// Finds the corpus, or reports it missing.
 pub fn corpus() -> Option<Corpus> {
@@ -84,6 +84,11 @@ impl Corpus {
         workspace_root().join(directory)
     }
 
+    /// Where the sources and headers of the Linux suites are.
+    pub fn sources() -> PathBuf {
+        Self::location().join(".work")
+    }
+
     /// The corpus, if all its standard suites are built. Tests call [`corpus`] instead.
     pub fn open() -> Option<Self> {
         let corpus = Self {
@@ -119,6 +124,13 @@ impl Corpus {
             .collect();
         objects.sort_by(|left, right| left.name.cmp(&right.name));
         objects
+    }
+
+    /// The compiler runs that gave a suite's objects: none, if Debian compiled them.
+    pub fn compilations(&self, suite: Suite) -> Vec<Compilation> {
+        let mut log = Compilation::read_log(&self.directory.join(suite.name())).unwrap_or_default();
+        log.retain(|compilation| compilation.time.is_some());
+        log
     }
 
     /// One object, by its file name without `.o`.

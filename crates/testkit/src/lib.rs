@@ -15,12 +15,14 @@
 //! ```
 
 mod clang;
+mod compilation;
 mod corpus;
 mod prerequisite;
 
 use std::path::{Path, PathBuf};
 
 pub use clang::{Clang, clang};
+pub use compilation::Compilation;
 pub use corpus::{Corpus, CorpusObject, Suite, corpus};
 pub use prerequisite::{can_load_programs, has_bpf_privileges, report_missing, tool};
 
