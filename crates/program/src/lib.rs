@@ -11,6 +11,7 @@ mod insn;
 mod module;
 mod register;
 mod target;
+mod text;
 
 pub use elf::{Object, ReadError, WriteError, Written};
 pub use function::{Block, BlockId, Compare, Function, Linkage, Parameter, Terminator, Verbatim};
@@ -21,3 +22,4 @@ pub use insn::{
 pub use module::{Endian, FunctionId, LineId, Module, SourceLine, Symbol, SymbolId, SymbolKind};
 pub use register::{Reg, RegSet};
 pub use target::{Arch, Feature, KernelVersion, Target, TargetError};
+pub use text::{ParseError, ParseErrorKind, Statement};
