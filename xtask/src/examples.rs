@@ -1,18 +1,66 @@
 //! Rebuilds the objects that are checked in, so that using them needs no eBPF compiler.
 
-use std::fs;
+use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
-use bpfhone_testkit::{clang, firewall_object};
+use bpfhone_testkit::{clang, firewall_object, limiter_object, workspace_root};
+use xshell::{Shell, cmd};
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// Also rebuild the example in Rust, which needs bpf-linker and the component rust-src
+    #[arg(long)]
+    rust: bool,
+}
 
-pub fn build(_arguments: &Arguments) -> Result<()> {
+pub fn build(arguments: &Arguments) -> Result<()> {
+    build_firewall()?;
+    if arguments.rust {
+        build_limiter()?;
+    }
+    Ok(())
+}
+
+fn build_firewall() -> Result<()> {
     let object = firewall_object();
     let clang = clang(19).context("clang-19 is not installed")?;
     // v2 loads on every kernel that bpfhone supports.
     let flags = ["-mcpu=v2", "-Wall", "-Wextra", "-Werror"];
     let bytes = clang.compile_file(&object.with_extension("c"), &flags);
     Ok(fs::write(object, bytes)?)
+}
+
+fn build_limiter() -> Result<()> {
+    const TARGET: &str = "bpfel-unknown-none";
+    let shell = Shell::new()?;
+    let object = limiter_object();
+    let package = object.parent().context("the object is in its package")?;
+    let output = workspace_root().join("target/limiter");
+    shell.change_dir(package);
+
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let registries = cargo_home
+        .context("no home directory")?
+        .join("registry/src");
+    let sysroot = PathBuf::from(cmd!(shell, "rustc --print sysroot").read()?);
+    let mut directories = shell.read_dir(registries)?;
+    directories.extend([sysroot.join("lib/rustlib/src/rust"), package.to_owned()]);
+    // Line information names source files, and must not name this machine's directories.
+    let mut flags = vec!["-Clink-arg=--btf".to_owned()];
+    for directory in directories {
+        flags.push(format!("--remap-path-prefix={}=.", directory.display()));
+    }
+
+    cmd!(
+        shell,
+        "cargo build --locked --release -Zbuild-std=core --target {TARGET}"
+    )
+    .env("CARGO_TARGET_DIR", &output)
+    .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+    .env("RUSTC_BOOTSTRAP", "1")
+    .run()?;
+    let built = fs::read(output.join(TARGET).join("release/limiter"))?;
+    Ok(fs::write(object, built)?)
 }

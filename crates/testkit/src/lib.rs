@@ -38,3 +38,9 @@ pub fn workspace_root() -> &'static Path {
 pub fn firewall_object() -> PathBuf {
     workspace_root().join("examples/firewall/firewall.o")
 }
+
+/// The checked-in object of `examples/limiter`, which rustc compiled. Its programs are `limit`
+/// (XDP) and `mark` (TC).
+pub fn limiter_object() -> PathBuf {
+    workspace_root().join("examples/limiter/limiter.o")
+}

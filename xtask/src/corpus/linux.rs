@@ -51,7 +51,7 @@ pub fn compile(suite: Suite, mut plan: Vec<Compilation>, output: &Path) -> Resul
     plan.par_iter_mut().try_for_each(|step| {
         match step.run(output) {
             Ok(time) => step.time = Some(time),
-            // Some selftests need the kernel's test module, or headers that its build generates.
+            // The set follows Debian's updates, which may bring one that needs generated headers.
             Err(error) if suite == Suite::Selftests && error.kind() == Compilation::REJECTED => {}
             Err(error) => {
                 return Err(error).with_context(|| format!("cannot compile {}", step.name));

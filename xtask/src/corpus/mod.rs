@@ -15,7 +15,7 @@ use bpfhone_testkit::{Compilation, Corpus, Suite};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also build every Linux selftest program that compiles (about 800)
+    /// Also build every Linux selftest program that compiles (over 700)
     #[arg(long)]
     selftests: bool,
 }
