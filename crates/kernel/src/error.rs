@@ -42,7 +42,10 @@ pub enum Error {
     #[error("`{0}` is not a loader; choose `builtin` or `libbpf`")]
     UnknownLoader(String),
     /// A setting names a `.rodata` variable that the object lacks.
-    #[error("no .rodata variable is named `{name}`; the object has: {}", list(known))]
+    #[error(
+        "no .rodata variable is named `{name}`; the object has: {}",
+        list(known)
+    )]
     UnknownVariable {
         /// The name given.
         name: String,

@@ -1,17 +1,36 @@
 //! All contact with bpf(2): loading the programs of an object, test runs and map access.
 //!
-//! Nothing here pins or attaches, so nothing outlives the handles.
+//! Nothing here pins or attaches, so nothing outlives the handles. Objects are read afresh from
+//! their bytes, sharing no code with the optimizer whose output they check.
 //!
 //! This crate is internal to bpfhone: its API may change in any release.
 
 mod error;
-mod object;
-mod program_type;
+#[cfg(target_os = "linux")]
+mod linux;
 mod settings;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
 mod verdict;
 
 pub use error::Error;
-pub use object::{Object, Program};
-pub use program_type::ProgramType;
+#[cfg(target_os = "linux")]
+pub use linux::{
+    Instance, LoadedProgram, Map, MapDefinition, MapKind, Object, ProgramKind, ProgramType,
+    TestRun, check_privileges,
+};
 pub use settings::{Loader, Settings};
+#[cfg(not(target_os = "linux"))]
+pub use unsupported::{Object, ProgramType, check_privileges};
 pub use verdict::{Figures, Rejection, Stage, Verdict};
+
+/// An entry point of an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Program {
+    /// The function's name.
+    pub name: String,
+    /// The section that holds it.
+    pub section: String,
+    /// What it is loaded as: what the settings say, else its section name, else its argument.
+    pub program_type: Option<ProgramType>,
+}

@@ -1,0 +1,163 @@
+//! The verifier's log: asking for it, and reading figures and causes out of it.
+
+use std::io;
+
+use crate::{Figures, Rejection, Stage};
+
+/// How many lines of a log a rejection keeps.
+const TAIL_LINES: usize = 24;
+
+/// How much the verifier is asked to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Detail {
+    /// Figures and the error alone, which leaves the verification time undisturbed.
+    Figures,
+    /// Also the instructions that lead to an error.
+    Trace,
+}
+
+impl Detail {
+    pub fn level(self) -> u32 {
+        const LEVEL_1: u32 = 1;
+        const STATS: u32 = 4;
+        match self {
+            Self::Figures => STATS,
+            Self::Trace => STATS | LEVEL_1,
+        }
+    }
+
+    pub fn buffer(self) -> Vec<u8> {
+        match self {
+            Self::Figures => vec![0; 1 << 20],
+            // The most that kernels before 5.2 take.
+            Self::Trace => vec![0; (1 << 24) - 1],
+        }
+    }
+}
+
+/// The text in a log buffer.
+pub(super) fn text(buffer: &[u8]) -> String {
+    let end = buffer.iter().position(|&byte| byte == 0);
+    String::from_utf8_lossy(&buffer[..end.unwrap_or(buffer.len())]).into_owned()
+}
+
+/// The figures that a log ends with. Those that it lacks are zero.
+pub(super) fn figures(log: &str) -> Figures {
+    let line = |start| log.lines().rfind(|line| line.starts_with(start));
+    let word_after = |start, label| {
+        let mut words = line(start)?.split(' ').skip_while(|&word| word != label);
+        words.nth(1)
+    };
+    let number = |start, label| {
+        let word = word_after(start, label);
+        word.and_then(|word| word.parse().ok()).unwrap_or(0)
+    };
+    let depths = word_after("stack depth", "depth").unwrap_or_default();
+    Figures {
+        processed_instructions: number("processed ", "processed"),
+        total_states: number("processed ", "total_states"),
+        peak_states: number("processed ", "peak_states"),
+        verification_microseconds: number("verification time", "time"),
+        stack_depth: depths.split('+').flat_map(str::parse::<u64>).sum(),
+        ..Figures::default()
+    }
+}
+
+fn is_figure(line: &str) -> bool {
+    [
+        "processed ",
+        "verification time",
+        "stack depth",
+        "insns processed",
+    ]
+    .iter()
+    .any(|start| line.starts_with(start))
+}
+
+/// The last lines of a log, without its figures.
+pub(super) fn tail(log: &str) -> String {
+    let lines = log.lines().rev();
+    let lines = lines.filter(|line| !line.trim().is_empty() && !is_figure(line));
+    let mut lines: Vec<_> = lines.take(TAIL_LINES).collect();
+    lines.reverse();
+    lines.join("\n")
+}
+
+impl Rejection {
+    /// The kernel refused a program.
+    pub(super) fn by_kernel(error: &io::Error, log: &str) -> Self {
+        let log = tail(log);
+        Self {
+            stage: Stage::Kernel,
+            errno: error.raw_os_error(),
+            reason: match log.lines().last() {
+                Some(cause) => cause.trim().to_owned(),
+                None => format!("the kernel refused the program: {error}"),
+            },
+            log,
+        }
+    }
+
+    /// The loader gave up before the kernel saw the program.
+    pub(super) fn by_loader(reason: impl Into<String>) -> Self {
+        Self {
+            stage: Stage::Loader,
+            errno: None,
+            reason: reason.into(),
+            log: String::new(),
+        }
+    }
+
+    /// A system call that prepares the load failed.
+    pub(super) fn by_call(action: &str, error: &io::Error) -> Self {
+        Self {
+            errno: error.raw_os_error(),
+            ..Self::by_loader(format!("cannot {action}: {error}"))
+        }
+    }
+
+    /// The object uses something that only libbpf provides.
+    pub(super) fn needs_libbpf(what: &str) -> Self {
+        let remedy = if cfg!(feature = "libbpf") {
+            "choose the libbpf loader"
+        } else {
+            "install bpfhone with `--features libbpf`"
+        };
+        Self::by_loader(format!(
+            "the built-in loader cannot handle {what}; {remedy}"
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIGURES: &str = "verification time 112 usec\nstack depth 24+0+8\n\
+        processed 57 insns (limit 1000000) max_states_per_insn 1 total_states 5 peak_states 4 \
+        mark_read 2\n";
+
+    #[test]
+    fn figures_are_read() {
+        let expected = Figures {
+            processed_instructions: 57,
+            total_states: 5,
+            peak_states: 4,
+            verification_microseconds: 112,
+            stack_depth: 32,
+            ..Figures::default()
+        };
+        assert_eq!(figures(FIGURES), expected);
+        assert_eq!(figures(""), Figures::default());
+    }
+
+    #[test]
+    fn the_cause_is_the_last_line_before_the_figures() {
+        let error = io::Error::from_raw_os_error(libc::EACCES);
+        let log = format!("0: (95) exit\nR0 !read_ok\n{FIGURES}");
+        let rejection = Rejection::by_kernel(&error, &log);
+        assert_eq!(rejection.reason, "R0 !read_ok");
+        assert_eq!(rejection.log, "0: (95) exit\nR0 !read_ok");
+        assert_eq!(rejection.errno, Some(libc::EACCES));
+    }
+}

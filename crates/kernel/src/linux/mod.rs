@@ -1,0 +1,22 @@
+//! Everything that needs Linux.
+
+mod btf;
+mod builtin;
+mod elf;
+mod host;
+mod instance;
+#[cfg(feature = "libbpf")]
+mod libbpf;
+mod log;
+mod map;
+mod object;
+mod program_type;
+mod rodata;
+mod slots;
+mod sys;
+
+pub use self::object::Object;
+pub use host::check_privileges;
+pub use instance::{Instance, LoadedProgram, TestRun};
+pub use map::{Map, MapDefinition, MapKind};
+pub use program_type::{ProgramKind, ProgramType};
