@@ -20,7 +20,8 @@ pub struct Figures {
     pub peak_states: u64,
     /// The time that verification took.
     pub verification_microseconds: u64,
-    /// Bytes of stack, summed over the program's functions.
+    /// Bytes of stack in the deepest chain of calls. Older kernels give only each function's
+    /// frame, and there this is their sum.
     pub stack_depth: u64,
     /// Bytes of bytecode after the kernel's own rewrites.
     pub translated_bytes: u64,

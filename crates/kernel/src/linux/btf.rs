@@ -195,6 +195,14 @@ impl Btf {
             .collect()
     }
 
+    /// The declaration tags on a function.
+    pub fn tags_of(&self, function: &str) -> impl Iterator<Item = &str> {
+        let id = self.find(Kind::Func, function).map(|(id, _)| id);
+        let tags = self.types.iter().filter(|ty| ty.kind == Kind::DeclTag);
+        tags.filter(move |tag| Some(tag.size_or_type) == id)
+            .map(|tag| self.string(tag.name))
+    }
+
     /// The name of the struct that a function's first parameter points to.
     pub fn context_of(&self, function: &str) -> Option<&str> {
         let (_, function) = self.find(Kind::Func, function)?;

@@ -16,7 +16,7 @@ pub(super) const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 /// Checks that this process may load networking or tracing programs.
 pub fn check_privileges() -> Result<(), Error> {
     // Before 5.11, maps and programs count as locked memory, and running out is an EPERM too.
-    if version() < version_code(5, 11, 0) {
+    if !is_at_least(5, 11) {
         sys::lift_memlock_limit();
     }
     // r0 = 0; exit
@@ -61,9 +61,8 @@ pub(super) fn version() -> u32 {
     version_code(next(), next(), next())
 }
 
-/// Whether the kernel can apply CO-RE relocations itself.
-pub(super) fn applies_co_re() -> bool {
-    version() >= version_code(5, 17, 0)
+pub(super) fn is_at_least(major: u32, minor: u32) -> bool {
+    version() >= version_code(major, minor, 0)
 }
 
 /// How many values each element of a per-CPU map has.

@@ -134,13 +134,18 @@ fn prepare_map(
     let raw = map.as_libbpf_object().as_ptr();
     // SAFETY: the map is open, and a null path means no pinning.
     unsafe { libbpf_sys::bpf_map__set_pin_path(raw, ptr::null()) };
-    // SAFETY: the map is open. Its inner map, if it has one, is open as long as it is.
-    unsafe {
-        set_capacity(raw);
-        let inner = libbpf_sys::bpf_map__inner_map(raw);
-        if !inner.is_null() {
-            set_capacity(inner);
-        }
+    let declared = MapDefinition {
+        // SAFETY: the map is open. libbpf-rs would turn a type that it does not know into another.
+        map_type: unsafe { libbpf_sys::bpf_map__type(raw) },
+        value_size: map.value_size(),
+        max_entries: map.max_entries(),
+        ..MapDefinition::default()
+    };
+    let completed = declared.completed();
+    map.set_max_entries(completed.max_entries)?;
+    // On global data this call would also move the contents and edit the BTF.
+    if completed.value_size != declared.value_size {
+        map.set_value_size(completed.value_size)?;
     }
 
     // libbpf loads every program that a `struct_ops` map points to, chosen or not.
@@ -159,21 +164,6 @@ fn prepare_map(
         map.set_autocreate(!chosen.is_empty())?;
     }
     Ok(())
-}
-
-/// # Safety
-///
-/// `map` must belong to an object that is open and not yet loaded.
-unsafe fn set_capacity(map: *mut libbpf_sys::bpf_map) {
-    // SAFETY: the caller vouches for the map, and these only read and store numbers in it.
-    unsafe {
-        let definition = MapDefinition {
-            map_type: libbpf_sys::bpf_map__type(map),
-            max_entries: libbpf_sys::bpf_map__max_entries(map),
-            ..MapDefinition::default()
-        };
-        libbpf_sys::bpf_map__set_max_entries(map, definition.capacity());
-    }
 }
 
 fn take_handles(
@@ -232,6 +222,7 @@ fn rejection(error: &libbpf_rs::Error) -> Rejection {
             "failed to prepare load",
             "failed to perform",
             "failed to relocate",
+            "ulimit -l",
         ]
         .iter()
         .any(|summary| line.contains(summary))

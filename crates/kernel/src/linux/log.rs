@@ -52,7 +52,9 @@ pub(super) fn figures(log: &str) -> Figures {
         let word = word_after(start, label);
         word.and_then(|word| word.parse().ok()).unwrap_or(0)
     };
-    let depths = word_after("stack depth", "depth").unwrap_or_default();
+    // Older kernels list each function's frame, as in `24+0+8`. Newer ones name the deepest chain.
+    let depths = word_after("stack depth", "max").or(word_after("stack depth", "depth"));
+    let depths = depths.unwrap_or_default();
     Figures {
         processed_instructions: number("processed ", "processed"),
         total_states: number("processed ", "total_states"),
@@ -64,14 +66,10 @@ pub(super) fn figures(log: &str) -> Figures {
 }
 
 fn is_figure(line: &str) -> bool {
-    [
-        "processed ",
-        "verification time",
-        "stack depth",
-        "insns processed",
-    ]
-    .iter()
-    .any(|start| line.starts_with(start))
+    let starts = ["processed ", "verification time", "insns processed"];
+    starts.iter().any(|start| line.starts_with(start))
+        || line.starts_with("stack depth")
+        || line.starts_with("subprog ") && line.contains(" insns_total ")
 }
 
 /// The last lines of a log, without its figures.
@@ -148,13 +146,15 @@ mod tests {
             ..Figures::default()
         };
         assert_eq!(figures(FIGURES), expected);
+        assert_eq!(figures("stack depth max 176\n").stack_depth, 176);
         assert_eq!(figures(""), Figures::default());
     }
 
     #[test]
     fn the_cause_is_the_last_line_before_the_figures() {
         let error = io::Error::from_raw_os_error(libc::EACCES);
-        let log = format!("0: (95) exit\nR0 !read_ok\n{FIGURES}");
+        let per_function = "subprog 0 (f) main insns_self 1 insns_total 1 stack 0\n";
+        let log = format!("0: (95) exit\nR0 !read_ok\n{FIGURES}{per_function}");
         let rejection = Rejection::by_kernel(&error, &log);
         assert_eq!(rejection.reason, "R0 !read_ok");
         assert_eq!(rejection.log, "0: (95) exit\nR0 !read_ok");

@@ -16,6 +16,9 @@ use super::{host, sys};
 /// The capacity of a map whose size the object leaves to its loader.
 const DEFAULT_ENTRIES: u32 = 256;
 
+/// The default of `kernel.perf_event_max_stack`.
+const DEFAULT_STACK_FRAMES: u32 = 127;
+
 /// The shape of a map.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MapDefinition {
@@ -53,8 +56,21 @@ impl MapDefinition {
         ])
     }
 
-    /// The capacity to create the map with. Objects leave it at zero for their loader to choose.
-    pub(super) fn capacity(&self) -> u32 {
+    /// Fills in the sizes that objects leave at zero for their loader to choose.
+    pub(super) fn completed(self) -> Self {
+        let needs_depth = self.is(&[BPF_MAP_TYPE_STACK_TRACE]) && self.value_size == 0;
+        Self {
+            max_entries: self.capacity(),
+            value_size: if needs_depth {
+                8 * DEFAULT_STACK_FRAMES
+            } else {
+                self.value_size
+            },
+            ..self
+        }
+    }
+
+    fn capacity(&self) -> u32 {
         if self.is(&[BPF_MAP_TYPE_RINGBUF, BPF_MAP_TYPE_USER_RINGBUF]) {
             let size = self.max_entries.max(sys::page_size());
             return size.checked_next_power_of_two().unwrap_or(size);

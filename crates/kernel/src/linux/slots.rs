@@ -8,6 +8,7 @@ pub(super) struct Slot {
     /// The map or the variable that holds it.
     pub owner: String,
     /// Its offset in the owner, in bytes.
+    #[cfg_attr(not(feature = "libbpf"), expect(dead_code))]
     pub offset: u64,
     /// The name of the program or the map that it points to.
     pub target: String,

@@ -84,9 +84,11 @@ pub(super) fn relocate(
             linked.core_relocations.clear();
             Ok(())
         }
-        // The kernel knows kinds that aya-obj does not, but only its own types.
+        // The kernel's own relocator knows kinds that aya-obj does not, but no external types.
         Err(_)
-            if object.external_btf.is_none() && kernel_has_local_btf && host::applies_co_re() =>
+            if object.external_btf.is_none()
+                && kernel_has_local_btf
+                && host::is_at_least(5, 17) =>
         {
             Ok(())
         }

@@ -87,7 +87,9 @@ pub(super) fn kernel_type(kind: BtfKind, name: &str) -> Option<u32> {
 /// The kernel's BTF lacks something that the program needs.
 pub(super) fn missing(name: &str) -> Rejection {
     Rejection::by_loader(match host::btf() {
-        Some(_) => format!("the kernel has no `{name}` (only the libbpf loader searches modules)"),
+        Some(_) => {
+            format!("`{name}` is in neither the object nor the kernel (modules need libbpf)")
+        }
         None => format!("cannot find `{name}`: there is no {}", host::KERNEL_BTF),
     })
 }

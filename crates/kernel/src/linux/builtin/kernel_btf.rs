@@ -7,7 +7,7 @@ use aya_obj::btf::{BtfFeatures, BtfKind as Kind};
 use super::co_re;
 use crate::linux::btf::{Btf, Type};
 use crate::linux::elf::Elf;
-use crate::linux::sys;
+use crate::linux::{host, sys};
 
 const LINKAGE_STATIC: u32 = 0;
 const LINKAGE_EXTERN: u32 = 2;
@@ -21,7 +21,13 @@ pub(super) fn load(elf: &Elf) -> Option<OwnedFd> {
     let btf = completed(elf)?;
     let mut object = co_re::carrier(&btf, &[[0; 8]], &[]).ok()?;
     let original = object.btf.clone();
-    for age in 0..=GENERATIONS {
+    // On a kernel that knows every kind, a refusal is no matter of age.
+    let oldest = if host::is_at_least(6, 0) {
+        0
+    } else {
+        GENERATIONS
+    };
+    for age in 0..=oldest {
         object.btf = original.clone();
         let bytes = co_re::contain(|| {
             let sanitized = object.fixup_and_sanitize_btf(&features(age));

@@ -162,7 +162,14 @@ impl<'a> Linker<'a> {
         let entry = functions
             .iter()
             .position(|f| f.is_program && f.name == program);
-        let mut pending = Vec::from_iter(entry);
+        // No instruction names the exception handler: the kernel finds it by a tag in BTF.
+        let handler = self.elf.btf.as_ref().and_then(|btf| {
+            let name = btf
+                .tags_of(program)
+                .find_map(|tag| tag.strip_prefix("exception_callback:"))?;
+            functions.iter().position(|function| function.name == name)
+        });
+        let mut pending: Vec<_> = handler.into_iter().chain(entry).collect();
         let mut starts = HashMap::new();
         let mut calls = Vec::new();
         let mut linked = Linked::default();

@@ -143,10 +143,7 @@ fn create(name: &str, shape: &Shape, btf: Option<BorrowedFd<'_>>) -> io::Result<
     let inner = shape.inner.as_ref().map(|inner| create(name, inner, btf));
     let inner = inner.transpose()?;
     let inner = inner.as_ref().map(AsFd::as_fd);
-    let definition = MapDefinition {
-        max_entries: shape.definition.capacity(),
-        ..shape.definition
-    };
+    let definition = shape.definition.completed();
     let types = btf.filter(|_| shape.value_type != 0).map(|btf| MapTypes {
         btf,
         key: shape.key_type,
