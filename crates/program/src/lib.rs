@@ -5,7 +5,10 @@
 #![forbid(unsafe_code)]
 
 mod arithmetic;
+mod btf;
+mod bytes;
 mod elf;
+mod encoding;
 mod function;
 mod insn;
 mod module;
@@ -14,6 +17,7 @@ mod target;
 mod text;
 
 pub use elf::{Object, ReadError, WriteError, Written};
+pub use encoding::EncodeError;
 pub use function::{Block, BlockId, Compare, Function, Linkage, Parameter, Terminator, Verbatim};
 pub use insn::{
     Address, AluOp, AtomicOp, ByteOrder, Callee, Condition, CoreId, Insn, Memory, Op, Operand,

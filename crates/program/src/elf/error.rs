@@ -30,11 +30,22 @@ pub enum ReadError {
     Unsupported(String),
 }
 
-/// Why a function's blocks have no machine code.
+/// Why a module cannot be written into an object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum WriteError {
     /// The module is not a rewritten copy of the object's own.
     #[error("the module does not belong to this object: {0}")]
     ForeignModule(String),
+    /// A function's blocks have no machine code.
+    #[error("cannot encode function {function}: {cause}")]
+    Unencodable {
+        /// The function's name.
+        function: String,
+        /// What is wrong with it.
+        cause: crate::EncodeError,
+    },
+    /// The named function refers to something that the object has no way to name from there.
+    #[error("function {0} refers to a function, symbol or record that the object cannot name")]
+    Unlinkable(String),
 }
