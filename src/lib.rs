@@ -1,1 +1,40 @@
-//! Makes compiled eBPF programs smaller and faster.
+//! Makes compiled eBPF programs smaller and faster, with no change to their source or the kernel.
+//!
+//! What loaded before still loads, and does the same thing: a rewrite that cannot show both is
+//! skipped, and the [`Report`] says why.
+//!
+//! ```
+//! # let directory = tempfile::tempdir()?;
+//! # let output = directory.path().join("firewall.o");
+//! let object = std::fs::read("examples/firewall/firewall.o")?;
+//! let optimized = bpfhone::Optimizer::new().optimize(&object)?;
+//! std::fs::write(output, optimized.bytes)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Optimizer`] has the settings. [`Optimizer::verify`] also asks the running kernel.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `cli` | yes | the `bpfhone` command, which a library's user can do without |
+//! | `libbpf` | no | [`Loader::Libbpf`]; needs libelf |
+//! | `full` | no | all of the above |
+
+#![forbid(unsafe_code)]
+
+mod blame;
+mod error;
+mod load_settings;
+mod optimizer;
+mod pass;
+mod report;
+mod target;
+mod verification;
+
+pub use error::Error;
+pub use load_settings::{LoadSettings, Loader};
+pub use optimizer::{Goal, Optimized, Optimizer};
+pub use pass::Pass;
+pub use report::{FunctionReport, PassReport, Report, SkippedRewrite};
+pub use target::{Arch, KernelVersion};
+pub use verification::{Figures, Load, Outcome, ProgramVerification, Rejection, Verification};

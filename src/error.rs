@@ -1,0 +1,77 @@
+//! Why there is no optimized object.
+
+use std::fmt::Display;
+
+use crate::Report;
+
+/// Why there is no optimized object. The texts are for people, and may change.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input is empty, cut off, corrupt, too large or not an eBPF object.
+    #[error("{0}")]
+    InvalidObject(String),
+    /// A setting is malformed, or names something that the object lacks.
+    #[error("{0}")]
+    InvalidSetting(String),
+    /// Verification was asked for, and this process may not load eBPF programs.
+    #[error("cannot verify: {}", bpfhone_measure::Error::NoPrivileges)]
+    NoPrivileges,
+    /// Verification was asked for, and this host or build cannot load the object at all.
+    #[error("cannot verify: {0}")]
+    CannotVerify(String),
+    /// A program loaded before and does not now. [`Report::regressions`] has the details.
+    #[error("{}", describe_regressions(.0))]
+    Regression(Box<Report>),
+    /// bpfhone could not encode its own result.
+    #[error("{0}; this is a bug in bpfhone")]
+    Internal(String),
+}
+
+// These are not `From` impls, which would put the internal crates' types in the public API.
+impl Error {
+    pub(crate) fn invalid_object(cause: impl Display) -> Self {
+        Self::InvalidObject(cause.to_string())
+    }
+
+    pub(crate) fn invalid_setting(cause: impl Display) -> Self {
+        Self::InvalidSetting(cause.to_string())
+    }
+
+    pub(crate) fn unknown_name(
+        what: &str,
+        name: &str,
+        known: impl Iterator<Item = &'static str>,
+    ) -> Self {
+        let known = known.collect::<Vec<_>>().join(", ");
+        Self::InvalidSetting(format!("no {what} is named `{name}`; choose from: {known}"))
+    }
+
+    pub(crate) fn from_loading(cause: bpfhone_measure::Error) -> Self {
+        use bpfhone_measure::Error as Cause;
+        match cause {
+            Cause::NoPrivileges => Self::NoPrivileges,
+            Cause::UnknownProgram { .. }
+            | Cause::UnknownProgramType(_)
+            | Cause::UnknownLoader(_)
+            | Cause::UnknownVariable { .. }
+            | Cause::BadValue { .. }
+            | Cause::ExternalBtf { .. } => Self::invalid_setting(cause),
+            _ => Self::CannotVerify(cause.to_string()),
+        }
+    }
+}
+
+fn describe_regressions(report: &Report) -> String {
+    let sentences = report.regressions().map(|program| {
+        let culprit = match program.pass_at_fault {
+            Some(pass) => format!("the pass `{pass}` is at fault"),
+            None => "rewriting the object breaks it even with no pass".to_owned(),
+        };
+        format!(
+            "`{}` loaded before and does not now: {culprit}",
+            program.name
+        )
+    });
+    sentences.collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,245 @@
+//! The optimizer's settings, and the path from bytes to bytes.
+
+use std::str::FromStr;
+
+use bpfhone_bytecode_opt::{self as opt, Options, PassSet};
+use bpfhone_measure as measure;
+use bpfhone_program::{Module, Object, Target};
+
+use crate::{
+    Arch, Error, FunctionReport, KernelVersion, LoadSettings, Outcome, Pass, Report, Verification,
+    blame,
+};
+
+/// What to favour where size and speed conflict. It parses from its name in lower case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Goal {
+    /// Make no rewrite that is likely to cost run time.
+    #[default]
+    Speed,
+    /// Make every rewrite that saves an instruction.
+    Size,
+}
+
+impl FromStr for Goal {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "speed" => Ok(Self::Speed),
+            "size" => Ok(Self::Size),
+            _ => Err(Error::unknown_name(
+                "goal",
+                name,
+                ["speed", "size"].into_iter(),
+            )),
+        }
+    }
+}
+
+/// An optimized object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Optimized {
+    /// The object file.
+    pub bytes: Vec<u8>,
+    /// What was done to it.
+    pub report: Report,
+}
+
+/// Optimizes compiled eBPF objects.
+///
+/// The output depends on the input and these settings alone: not on the host's kernel, the
+/// process's privileges or the number of threads.
+///
+/// ```
+/// use bpfhone::{Goal, Optimizer};
+///
+/// let object = std::fs::read("examples/firewall/firewall.o")?;
+/// let optimizer = Optimizer::new().goal(Goal::Size).kernel("6.12".parse()?);
+/// for function in optimizer.optimize(&object)?.report.functions {
+///     assert!(function.slots_after <= function.slots_before);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Optimizer {
+    goal: Goal,
+    target: Target,
+    selected: PassSet,
+    skipped: Vec<Pass>,
+    fuse_atomics: bool,
+    verify: Option<LoadSettings>,
+    /// Tests put a faulty pipeline here, to see that verification catches it.
+    pub(crate) pipeline: fn(&mut Module, &Options) -> Vec<opt::FunctionReport>,
+}
+
+impl Default for Optimizer {
+    fn default() -> Self {
+        Self {
+            goal: Goal::default(),
+            target: Target::default(),
+            selected: PassSet::default(),
+            skipped: Vec::new(),
+            fuse_atomics: false,
+            verify: None,
+            pipeline: opt::optimize,
+        }
+    }
+}
+
+impl Optimizer {
+    /// The cautious settings: for speed, and for every kernel from 4.19 up on x86-64 and arm64.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says what to favour where size and speed conflict.
+    pub fn goal(mut self, goal: Goal) -> Self {
+        self.goal = goal;
+        self
+    }
+
+    /// Names the oldest kernel that the output must load on. A newer one allows more rewrites.
+    pub fn kernel(mut self, oldest: KernelVersion) -> Self {
+        self.target.kernel = oldest.0;
+        self
+    }
+
+    /// Names every architecture that the output must load on, in place of x86-64 and arm64.
+    pub fn architectures(mut self, machines: impl IntoIterator<Item = Arch>) -> Self {
+        self.target.arch = Arch::common_rules(machines);
+        self
+    }
+
+    /// Also turns a load, an operation and a store into one atomic instruction. That is shorter
+    /// but slower, so it is off by default.
+    pub fn fuse_atomics(mut self, enabled: bool) -> Self {
+        self.fuse_atomics = enabled;
+        self
+    }
+
+    /// Runs these passes in place of the default ones. They keep the order of [`Pass::all`].
+    pub fn passes(mut self, passes: impl IntoIterator<Item = Pass>) -> Self {
+        let passes = passes.into_iter().map(|pass| pass.0);
+        self.selected = passes.fold(PassSet::EMPTY, PassSet::with);
+        self
+    }
+
+    /// Leaves this pass out, whatever else selects it.
+    pub fn skip(mut self, pass: Pass) -> Self {
+        self.skipped.push(pass);
+        self
+    }
+
+    /// Loads each program into the running kernel, before and after. Nothing is attached.
+    ///
+    /// ```
+    /// use bpfhone::{Error, LoadSettings, Optimizer, Outcome};
+    ///
+    /// let object = std::fs::read("examples/firewall/firewall.o")?;
+    /// let settings = LoadSettings::new().program("firewall").rodata("minimum_ttl", "5");
+    /// match Optimizer::new().verify(settings).optimize(&object) {
+    ///     Ok(optimized) => {
+    ///         let verification = optimized.report.verification.unwrap();
+    ///         assert_eq!(verification.programs[0].outcome, Outcome::Passed);
+    ///     }
+    ///     Err(error @ (Error::NoPrivileges | Error::CannotVerify(_))) => eprintln!("{error}"),
+    ///     Err(error) => return Err(error.into()),
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn verify(mut self, settings: LoadSettings) -> Self {
+        self.verify = Some(settings);
+        self
+    }
+
+    /// Optimizes the ELF object file in `object`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidObject`] if it is no eBPF object. With [`Self::verify`], also
+    /// [`Error::Regression`] if a program stops loading, and whatever prevents loading at all.
+    pub fn optimize(&self, object: &[u8]) -> Result<Optimized, Error> {
+        let parsed = Object::parse(object).map_err(Error::invalid_object)?;
+        let mut optimized = self.rewrite(&parsed, &self.options()?)?;
+        if let Some(settings) = &self.verify {
+            let verification = self.load_both(object, &parsed, &optimized.bytes, settings)?;
+            optimized.report.verification = Some(verification);
+        }
+        if optimized.report.regressions().next().is_some() {
+            return Err(Error::Regression(Box::new(optimized.report)));
+        }
+        Ok(optimized)
+    }
+
+    fn options(&self) -> Result<Options, Error> {
+        let mut passes = self.selected;
+        if self.fuse_atomics {
+            passes = passes.with(Pass::from_str("fuse-atomics")?.0);
+        }
+        let skipped = self.skipped.iter().map(|pass| pass.0);
+        Ok(Options {
+            target: self.target,
+            goal: match self.goal {
+                Goal::Speed => opt::Goal::Speed,
+                Goal::Size => opt::Goal::Size,
+            },
+            passes: skipped.fold(passes, PassSet::without),
+            pass_run_limit: None,
+        })
+    }
+
+    fn rewrite(&self, object: &Object, options: &Options) -> Result<Optimized, Error> {
+        let mut module = object.module().clone();
+        let reports = (self.pipeline)(&mut module, options);
+        let written = object
+            .write(&module)
+            .map_err(|cause| Error::Internal(cause.to_string()))?;
+        let functions = std::iter::zip(&module.functions, reports)
+            .map(|(function, report)| FunctionReport::new(function, report));
+        Ok(Optimized {
+            bytes: written.bytes,
+            report: Report {
+                slots_before: object.module().slots(),
+                slots_after: module.slots(),
+                functions: functions.collect(),
+                notices: written.notices,
+                verification: None,
+            },
+        })
+    }
+
+    /// Loads the programs before and after, and traces each regression to its pass.
+    fn load_both(
+        &self,
+        before: &[u8],
+        parsed: &Object,
+        after: &[u8],
+        settings: &LoadSettings,
+    ) -> Result<Verification, Error> {
+        let options = self.options()?;
+        let mut settings = settings.to_internal()?;
+        let comparison = measure::compare(before, after, &settings).map_err(Error::from_loading)?;
+        // A trial that fell back to another loader could load for that reason alone.
+        settings.loader = Some(comparison.loader);
+
+        let mut verification = Verification::new(comparison);
+        let programs = verification.programs.iter_mut();
+        for program in programs.filter(|program| program.outcome == Outcome::Regressed) {
+            let loads = |options: &Options| {
+                self.rewrite(parsed, options).is_ok_and(|trial| {
+                    measure::verify_program(&trial.bytes, &program.name, &settings)
+                        .is_ok_and(|verdict| verdict.is_ok())
+                })
+            };
+            program.pass_at_fault = blame::pass_at_fault(&options, loads);
+            program.loads_without = program
+                .pass_at_fault
+                .and_then(|suspect| blame::pass_to_skip(&options, suspect, loads));
+        }
+        Ok(verification)
+    }
+}

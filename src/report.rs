@@ -1,0 +1,107 @@
+//! What the optimizer did, and what it would not do.
+
+use bpfhone_bytecode_opt as opt;
+use bpfhone_program::Function;
+use serde::Serialize;
+
+use crate::{KernelVersion, Outcome, ProgramVerification, Verification};
+
+/// What became of an object. It serializes to the fields of `bpfhone optimize --json`.
+///
+/// Code is measured in 8-byte slots: a 64-bit load takes two, any other instruction one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The size of all code before.
+    pub slots_before: usize,
+    /// The size of all code after.
+    pub slots_after: usize,
+    /// Every function, in the object's order.
+    pub functions: Vec<FunctionReport>,
+    /// What else changed that a user should know, such as dropped DWARF; a sentence each.
+    pub notices: Vec<String>,
+    /// What the kernel said, if [`Optimizer::verify`](crate::Optimizer::verify) asked it.
+    pub verification: Option<Verification>,
+}
+
+impl Report {
+    /// The programs that loaded before and do not now. Only the report inside an
+    /// [`Error::Regression`](crate::Error::Regression) has any.
+    pub fn regressions(&self) -> impl Iterator<Item = &ProgramVerification> {
+        self.verification
+            .iter()
+            .flat_map(|verification| &verification.programs)
+            .filter(|program| program.outcome == Outcome::Regressed)
+    }
+}
+
+/// What became of a program or a subprogram.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FunctionReport {
+    /// Its symbol's name.
+    pub name: String,
+    /// The section that holds it.
+    pub section: String,
+    /// Its size before.
+    pub slots_before: usize,
+    /// Its size after.
+    pub slots_after: usize,
+    /// The passes that changed it, in the order in which they run.
+    pub passes: Vec<PassReport>,
+    /// The rewrites that its code invites, but that could not be shown safe.
+    pub skipped: Vec<SkippedRewrite>,
+    /// Why its code was left alone as a whole, if it was.
+    pub kept: Option<String>,
+}
+
+/// What one pass did to a function.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PassReport {
+    /// The pass's name.
+    pub pass: String,
+    /// How many rewrites it made.
+    pub rewrites: usize,
+    /// How many slots went with them. Code that it only made dead counts for `dead-code`.
+    pub slots_saved: usize,
+}
+
+/// Rewrites that a pass declined for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SkippedRewrite {
+    /// The pass's name.
+    pub pass: String,
+    /// Why, for people.
+    pub reason: String,
+    /// A value for [`Optimizer::kernel`](crate::Optimizer::kernel) that lifts the objection.
+    pub needs_kernel: Option<KernelVersion>,
+    /// In how many places.
+    pub count: usize,
+}
+
+impl FunctionReport {
+    pub(crate) fn new(function: &Function, report: opt::FunctionReport) -> Self {
+        let passes = report.passes.iter().map(|effect| PassReport {
+            pass: effect.pass.to_owned(),
+            rewrites: effect.rewrites,
+            slots_saved: effect.saved,
+        });
+        let skipped = report.skipped.iter().map(|skipped| SkippedRewrite {
+            pass: skipped.pass.to_owned(),
+            reason: skipped.reason.to_owned(),
+            needs_kernel: skipped.needs_kernel.map(KernelVersion),
+            count: skipped.count,
+        });
+        Self {
+            name: function.name.clone(),
+            section: function.section.clone(),
+            slots_before: report.before,
+            slots_after: report.after,
+            passes: passes.collect(),
+            skipped: skipped.collect(),
+            kept: report.kept,
+        }
+    }
+}
