@@ -1,0 +1,294 @@
+//! What is known across calls: what each function does for its callers, and what they pass it.
+
+use bpfhone_program::{
+    Address, BlockId, Callee, Endian, Function, FunctionId, Linkage, Module, Op, Parameter, Reg,
+    RegSet, Size, SymbolId, SymbolKind, Target, Terminator,
+};
+use petgraph::algo::toposort;
+use petgraph::graph::DiGraph;
+use rayon::prelude::*;
+
+use crate::calls::Summary;
+use crate::{FunctionFacts, Helper, Kinds, State, TooComplex, Value};
+
+/// The facts that cross function boundaries.
+///
+/// They stay true while functions are rewritten, if each keeps its behaviour and reads no argument
+/// that it did not read before. So functions can be optimized independently.
+#[derive(Clone, Debug)]
+pub struct ModuleFacts {
+    target: Target,
+    endian: Endian,
+    unknown: Value,
+    symbols: Vec<SymbolKind>,
+    summaries: Vec<Summary>,
+    arguments: Vec<[Value; 5]>,
+}
+
+fn callees(function: &Function) -> impl Iterator<Item = FunctionId> {
+    function.insns().filter_map(|insn| match insn.op {
+        Op::Call(Callee::Function(callee)) => Some(callee),
+        _ => None,
+    })
+}
+
+/// The functions in groups, each of which is called only by those before it. `None` if there is
+/// recursion, which no verifier accepts.
+fn call_levels(module: &Module) -> Option<Vec<Vec<usize>>> {
+    let mut graph = DiGraph::<(), ()>::new();
+    let nodes: Vec<_> = module
+        .functions
+        .iter()
+        .map(|_| graph.add_node(()))
+        .collect();
+    for (caller, function) in nodes.iter().zip(&module.functions) {
+        graph.extend_with_edges(callees(function).map(|callee| (*caller, nodes[callee.index()])));
+    }
+    let mut depths = vec![0; nodes.len()];
+    let mut levels: Vec<Vec<usize>> = Vec::new();
+    for caller in toposort(&graph, None).ok()? {
+        let depth = depths[caller.index()];
+        levels.resize(levels.len().max(depth + 1), Vec::new());
+        levels[depth].push(caller.index());
+        for callee in graph.neighbors(caller) {
+            depths[callee.index()] = depths[callee.index()].max(depth + 1);
+        }
+    }
+    Some(levels)
+}
+
+impl ModuleFacts {
+    /// Analyses the calls of `module` as the verifier of `target` sees them.
+    pub fn new(module: &Module, target: Target) -> Self {
+        let arena = if module.has_arena {
+            Kinds::empty()
+        } else {
+            Kinds::ARENA
+        };
+        let unknown = Value::any(Kinds::all() - Kinds::STACK - arena);
+        let mut facts = Self {
+            target,
+            endian: module.endian,
+            unknown,
+            symbols: module.symbols.iter().map(|symbol| symbol.kind).collect(),
+            summaries: Vec::new(),
+            arguments: vec![[unknown; 5]; module.functions.len()],
+        };
+        facts.summaries = vec![facts.unknown_code(5); module.functions.len()];
+        if let Some(levels) = call_levels(module) {
+            for level in levels.iter().skip(1).rev() {
+                let summarize = |&index: &usize| Some((index, facts.summarize(module, index)?));
+                let found: Vec<_> = level.par_iter().filter_map(summarize).collect();
+                found
+                    .into_iter()
+                    .for_each(|(index, summary)| facts.summaries[index] = summary);
+            }
+            facts.pass_arguments_down(module, &levels);
+        }
+        facts
+    }
+
+    /// Analyses `function`, which is function `id` of the module or a rewritten form of it.
+    ///
+    /// # Errors
+    /// If that would take time out of proportion to its size.
+    pub fn analyse(
+        &self,
+        id: FunctionId,
+        function: &Function,
+    ) -> Result<FunctionFacts, TooComplex> {
+        FunctionFacts::new(function, State::entry(&self.arguments[id.index()]), self)
+    }
+
+    /// The kernels whose verifiers share these facts.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The byte order of memory.
+    pub fn endian(&self) -> Endian {
+        self.endian
+    }
+
+    /// What `symbol` resolves to.
+    pub fn symbol_kind(&self, symbol: SymbolId) -> SymbolKind {
+        self.symbols
+            .get(symbol.0 as usize)
+            .copied()
+            .unwrap_or(SymbolKind::Other)
+    }
+
+    /// Any value that can come from outside a function.
+    pub(crate) fn unknown(&self) -> Value {
+        self.unknown
+    }
+
+    pub(crate) fn summary(&self, function: FunctionId) -> &Summary {
+        &self.summaries[function.index()]
+    }
+
+    /// The summary of code that cannot be seen. The verifier lets no code return a stack pointer.
+    pub(crate) fn unknown_code(&self, arguments: usize) -> Summary {
+        let result = Value::any(self.unknown.kinds - Kinds::CALLER_STACK);
+        Summary {
+            uses: RegSet::arguments(arguments),
+            result,
+            stores_pointers: true,
+        }
+    }
+
+    /// What function `index` does for any arguments.
+    fn summarize(&self, module: &Module, index: usize) -> Option<Summary> {
+        let function = module
+            .functions
+            .get(index)
+            .filter(|function| !function.blocks.is_empty())?;
+        let facts = self.analyse(FunctionId(index as u32), function).ok()?;
+        let uses = facts.live_before(BlockId::ENTRY).regs & RegSet::arguments(5);
+        let anything = self.unknown_code(function.parameters.as_ref().map_or(5, Vec::len));
+        if function.linkage != Linkage::Static {
+            return Some(Summary {
+                uses: uses | anything.uses,
+                ..anything
+            });
+        }
+
+        let mut result: Option<Value> = None;
+        let mut stores_pointers = false;
+        let mut returns =
+            |value: Value| result = Some(result.map_or(value, |known| known.join(&value)));
+        for &block in facts.cfg().order() {
+            for (insn, facts) in function[block].insns.iter().zip(facts.insns(block)) {
+                match insn.op {
+                    // Both can return to the caller without passing an `exit`.
+                    Op::Call(Callee::Helper(Helper::TAIL_CALL)) | Op::PacketLoad { .. } => {
+                        returns(Value::NUMBER)
+                    }
+                    Op::Call(Callee::Function(callee)) => {
+                        stores_pointers |= self.summary(callee).stores_pointers
+                    }
+                    Op::Call(Callee::Extern(_))
+                    | Op::LoadAddress {
+                        address: Address::Function(_),
+                        ..
+                    } => {
+                        stores_pointers = true;
+                    }
+                    Op::Store { mem, .. } | Op::Atomic { mem, .. } => {
+                        stores_pointers |= (mem.size == Size::U64 || insn.core.is_some())
+                            && facts.dst.kinds.contains(Kinds::CALLER_STACK)
+                            && facts.src.as_number().is_none();
+                    }
+                    _ => {}
+                }
+            }
+            if function[block].terminator == Terminator::Exit {
+                returns(facts.state_after(block, function, self)?[Reg::R0]);
+            }
+        }
+        let mut result = result?;
+        result.kinds -= Kinds::STACK | Kinds::CALLER_STACK;
+        if result.kinds.is_empty() {
+            result = Value::NUMBER;
+        }
+        Some(Summary {
+            uses,
+            result,
+            stores_pointers,
+        })
+    }
+
+    fn pass_arguments_down(&mut self, module: &Module, levels: &[Vec<usize>]) {
+        let mut open: Vec<bool> = module
+            .functions
+            .iter()
+            .map(|function| function.has_unseen_callers)
+            .collect();
+        for insn in module.functions.iter().flat_map(Function::insns) {
+            if let Op::LoadAddress {
+                address: Address::Function(callback),
+                ..
+            } = insn.op
+            {
+                open[callback.index()] = true;
+            }
+        }
+        let mut passed: Vec<Option<[Value; 5]>> = vec![None; module.functions.len()];
+        for (depth, level) in levels.iter().enumerate() {
+            for &index in level {
+                let function = &module.functions[index];
+                let arguments = &mut self.arguments[index];
+                match (function.linkage, passed[index]) {
+                    (Linkage::Static, Some(values)) if !open[index] => *arguments = values,
+                    // An extension takes the arguments of the function that it replaces.
+                    (Linkage::Program, _)
+                        if depth == 0 && !function.section.contains("freplace") =>
+                    {
+                        arguments[0] = Value::pointer(Kinds::CONTEXT, 0);
+                    }
+                    _ => {
+                        let parameters = function.parameters.iter().flatten().zip(arguments);
+                        for (_, value) in
+                            parameters.filter(|(kind, _)| **kind == Parameter::PacketContext)
+                        {
+                            *value = Value::pointer(Kinds::CONTEXT, 0);
+                        }
+                    }
+                }
+            }
+            let calls: Vec<_> = level
+                .par_iter()
+                .flat_map_iter(|&index| self.calls_of(module, index))
+                .collect();
+            for (callee, values) in calls {
+                let known = passed[callee.index()].get_or_insert(values);
+                known
+                    .iter_mut()
+                    .zip(&values)
+                    .for_each(|(known, value)| *known = known.join(value));
+            }
+        }
+    }
+
+    /// Each call that function `index` makes, with the arguments as the callee sees them.
+    fn calls_of(&self, module: &Module, index: usize) -> Vec<(FunctionId, [Value; 5])> {
+        let function = &module.functions[index];
+        if callees(function).next().is_none() {
+            return Vec::new();
+        }
+        let Ok(facts) = self.analyse(FunctionId(index as u32), function) else {
+            return callees(function)
+                .map(|callee| (callee, [self.unknown; 5]))
+                .collect();
+        };
+        let mut calls = Vec::new();
+        for block in function.block_ids() {
+            let Some(mut state) = facts.state_before(block).cloned() else {
+                continue;
+            };
+            for insn in &function[block].insns {
+                if let Op::Call(Callee::Function(callee)) = insn.op {
+                    let uses = self.summary(callee).uses;
+                    // The caller may stop setting a register that the callee does not read.
+                    let argument = |reg| {
+                        if uses.contains(reg) {
+                            seen_by_callee(state[reg])
+                        } else {
+                            self.unknown
+                        }
+                    };
+                    calls.push((callee, Reg::ARGUMENTS.map(argument)));
+                }
+                state.step(insn, self);
+            }
+        }
+        calls
+    }
+}
+
+fn seen_by_callee(mut value: Value) -> Value {
+    if value.kinds.contains(Kinds::STACK) {
+        value.kinds = (value.kinds - Kinds::STACK) | Kinds::CALLER_STACK;
+    }
+    value
+}

@@ -1,0 +1,182 @@
+//! All that is known at one point of a function, and what a branch adds to it.
+
+use bpfhone_program::{
+    BlockId, Compare, Condition, Feature, Operand, Reg, Size, Target, Terminator, Width,
+};
+
+use crate::frame::Frame;
+use crate::{Kinds, Scalar, StackRange, Value};
+
+/// The registers and the stack frame.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub(crate) regs: [Value; Reg::COUNT],
+    pub(crate) frame: Frame,
+    /// Whether a pointer to the frame went where it cannot be followed. From then on any call, and
+    /// any access through an unknown pointer, may reach the frame.
+    pub(crate) frame_escaped: bool,
+}
+
+impl State {
+    /// The state on entry to a function with these arguments.
+    pub fn entry(arguments: &[Value; 5]) -> Self {
+        let mut regs = [Value::NUMBER; Reg::COUNT];
+        regs[1..=5].copy_from_slice(arguments);
+        regs[Reg::FP.index()] = Value::pointer(Kinds::STACK, 0);
+        Self {
+            regs,
+            frame: Frame::default(),
+            frame_escaped: false,
+        }
+    }
+
+    /// What `operand` holds.
+    pub fn operand(&self, operand: Operand) -> Value {
+        match operand {
+            Operand::Reg(reg) => self[reg],
+            Operand::Imm(imm) => Value::constant(i64::from(imm) as u64),
+        }
+    }
+
+    /// What a load of `size` bytes at `r10 + offset` would give, if that is inside the frame.
+    pub fn stack(&self, offset: i16, size: Size) -> Option<Value> {
+        Some(
+            self.frame
+                .load(StackRange::new(offset.into(), size.bytes() as u64)?, size),
+        )
+    }
+
+    /// The outcome of `compare`, if it is the same on every path.
+    pub fn decide(&self, compare: &Compare) -> Option<bool> {
+        let (lhs, rhs) = (self[compare.lhs], self.operand(compare.rhs));
+        if let (Some(lhs), Some(rhs)) = (lhs.as_number(), rhs.as_number()) {
+            return lhs.decide(compare.condition, compare.width, rhs);
+        }
+        let never_null = (Kinds::MAP_VALUE | Kinds::RECORD | Kinds::STACK).contains(lhs.kinds);
+        self.null_test(compare)
+            .filter(|_| never_null)
+            .map(|holds_if_null| !holds_if_null)
+    }
+
+    /// If `compare` tests a whole register against zero: whether it holds for zero.
+    fn null_test(&self, compare: &Compare) -> Option<bool> {
+        // Older verifiers see a null check only in a compare with an immediate.
+        let with_zero = compare.width == Width::W64 && compare.rhs == Operand::Imm(0);
+        let equality = matches!(compare.condition, Condition::Eq | Condition::Ne);
+        (with_zero && equality).then_some(compare.condition == Condition::Eq)
+    }
+
+    /// Adds what the verifier of `target` learns where `compare` has this `outcome`.
+    ///
+    /// An outcome that cannot happen adds nothing: an old verifier walks that edge all the same.
+    pub fn assume(&mut self, compare: &Compare, outcome: bool, target: &Target) {
+        let lhs = self[compare.lhs];
+        let is_lookup_result = lhs.points_only_to(Kinds::MAP_VALUE | Kinds::RECORD)
+            && lhs.kinds.contains(Kinds::NUMBER)
+            && lhs.number == Scalar::constant(0);
+        if let Some(holds_if_null) = self.null_test(compare).filter(|_| is_lookup_result) {
+            self.regs[compare.lhs.index()] = match holds_if_null == outcome {
+                true => Value::constant(0),
+                false => Value {
+                    kinds: lhs.pointee(),
+                    number: Scalar::ANY,
+                    ..lhs
+                },
+            };
+            return;
+        }
+
+        let condition = if outcome {
+            Some(compare.condition)
+        } else {
+            compare.condition.negated()
+        };
+        let Some(condition) = condition else { return };
+        if (compare.width == Width::W32 && !target.has(Feature::SubregisterBounds))
+            || (condition == Condition::Ne && !target.has(Feature::CrossBounds))
+        {
+            return;
+        }
+        let (reg, condition, bound) = match (
+            self.operand(compare.rhs).as_constant(),
+            compare.rhs,
+            lhs.as_constant(),
+        ) {
+            (Some(bound), ..) => (compare.lhs, condition, bound),
+            (None, Operand::Reg(rhs), Some(bound)) => (rhs, condition.mirrored(), bound),
+            _ => return,
+        };
+        let value = &mut self.regs[reg.index()];
+        if value.kinds.contains(Kinds::NUMBER) {
+            value.number = value
+                .number
+                .assume(condition, compare.width, bound)
+                .unwrap_or(value.number);
+        }
+    }
+
+    /// The state on each edge out of `terminator`, in the order of its successors.
+    pub fn along_edges(
+        mut self: Box<Self>,
+        terminator: &Terminator,
+        target: &Target,
+    ) -> impl Iterator<Item = (BlockId, Box<Self>)> + use<> {
+        let edges = match *terminator {
+            Terminator::Jump(to) => [Some((to, self)), None],
+            Terminator::Branch {
+                compare,
+                taken,
+                otherwise,
+            } => {
+                let mut if_taken = self.clone();
+                if_taken.assume(&compare, true, target);
+                self.assume(&compare, false, target);
+                [Some((taken, if_taken)), Some((otherwise, self))]
+            }
+            Terminator::MayGoto { taken, otherwise } => {
+                self.forget_ranges();
+                [Some((taken, self.clone())), Some((otherwise, self))]
+            }
+            Terminator::Exit => [None, None],
+        };
+        edges.into_iter().flatten()
+    }
+
+    /// Where it goes round an open-ended loop, the verifier drops what it knows of every number
+    /// that changed since the last time.
+    pub(crate) fn forget_ranges(&mut self) {
+        for value in self
+            .regs
+            .iter_mut()
+            .filter(|value| value.number.as_constant().is_none())
+        {
+            value.number = Scalar::ANY;
+        }
+        self.frame.may_store(StackRange::ALL, &Value::NUMBER);
+    }
+
+    /// Makes this state cover `other` too. Returns whether it changed.
+    pub(crate) fn merge(&mut self, other: &Self, numbers: fn(Scalar, Scalar) -> Scalar) -> bool {
+        let mut changed =
+            self.frame.merge(&other.frame, numbers) | (other.frame_escaped && !self.frame_escaped);
+        self.frame_escaped |= other.frame_escaped;
+        for (mine, theirs) in self
+            .regs
+            .iter_mut()
+            .zip(&other.regs)
+            .filter(|(mine, theirs)| mine != theirs)
+        {
+            let merged = mine.merge(theirs, numbers);
+            changed |= merged != *mine;
+            *mine = merged;
+        }
+        changed
+    }
+}
+
+impl std::ops::Index<Reg> for State {
+    type Output = Value;
+    fn index(&self, reg: Reg) -> &Value {
+        &self.regs[reg.index()]
+    }
+}
