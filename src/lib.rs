@@ -23,6 +23,9 @@
 #![forbid(unsafe_code)]
 
 mod blame;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod error;
 mod load_settings;
 mod optimizer;

@@ -25,7 +25,7 @@ pub fn kernel_package(series: &str) -> Result<String> {
 /// Downloads packages and unpacks them into `root`. Returns a line with each one's version.
 pub fn unpack(packages: &[&str], root: &Path) -> Result<String> {
     let shell = Shell::new()?;
-    let downloads = root.with_extension("debs");
+    let downloads = root.with_added_extension("debs");
     shell.remove_path(&downloads)?;
     shell.change_dir(shell.create_dir(&downloads)?);
     cmd!(shell, "apt-get -qq download {packages...}").run()?;

@@ -2,7 +2,10 @@
 
 mod corpus;
 mod debian;
+mod directory;
 mod examples;
+mod guest;
+mod sweep;
 
 use anyhow::Result;
 use clap::Parser;
@@ -15,11 +18,17 @@ enum Task {
     Corpus(corpus::Arguments),
     /// Rebuild the checked-in objects of the examples
     Examples(examples::Arguments),
+    /// Optimize the corpus, load it before and after, and print the figures as Markdown
+    Sweep(sweep::Arguments),
+    /// Run the sweep under one of Debian's kernels in QEMU
+    Guest(guest::Arguments),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Corpus(arguments) => corpus::build(&arguments),
         Task::Examples(arguments) => examples::build(&arguments),
+        Task::Sweep(arguments) => sweep::run(&arguments),
+        Task::Guest(arguments) => guest::run(&arguments),
     }
 }

@@ -1,0 +1,121 @@
+//! Exit statuses, and how failures are told.
+
+use std::io;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::console::{BAD, Console, PLAIN};
+use crate::Error;
+
+/// The process's exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Success = 0,
+    Finding = 1,
+    BadInput = 2,
+}
+
+/// The part of a failure that a script can match on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Usage,
+    Io,
+    InvalidObject,
+    NoPrivileges,
+    CannotVerify,
+    Regression,
+    Internal,
+}
+
+/// Why a command did not do its job.
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    kind: Kind,
+    file: Option<String>,
+    message: String,
+}
+
+impl Failure {
+    fn about(file: &Path, kind: Kind, message: String) -> Self {
+        let file = Some(file.display().to_string());
+        Self {
+            kind,
+            file,
+            message,
+        }
+    }
+
+    /// The library's `error`, met while working on `file`.
+    pub fn new(file: &Path, error: &Error) -> Self {
+        let kind = match error {
+            Error::InvalidObject(_) => Kind::InvalidObject,
+            Error::InvalidSetting(_) => Kind::Usage,
+            Error::NoPrivileges => Kind::NoPrivileges,
+            Error::CannotVerify(_) => Kind::CannotVerify,
+            Error::Regression(_) => Kind::Regression,
+            Error::Internal(_) => Kind::Internal,
+        };
+        Self::about(file, kind, error.to_string())
+    }
+
+    pub fn io(file: &Path, cause: &io::Error) -> Self {
+        Self::about(file, Kind::Io, cause.to_string())
+    }
+
+    pub fn usage(file: &Path, message: impl Into<String>) -> Self {
+        Self::about(file, Kind::Usage, message.into())
+    }
+
+    /// Tells the failure on standard error, and as the JSON document if one is wanted.
+    pub fn report(&self, console: &mut Console) -> Status {
+        self.report_as_json(console);
+        self.report_as_text(console)
+    }
+
+    /// Tells the failure on standard error alone.
+    pub fn report_as_text(&self, console: &mut Console) -> Status {
+        let place = self.file.as_ref().map(|file| format!("{file}: "));
+        let text = place.unwrap_or_default() + &self.message;
+        console.diagnostic(BAD.bold(), "error: ", &text);
+        match self.kind {
+            Kind::Regression => Status::Finding,
+            _ => Status::BadInput,
+        }
+    }
+
+    fn report_as_json(&self, console: &mut Console) {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            error: &'a Failure,
+        }
+        if console.wants_json {
+            console.json(&Document { error: self });
+        }
+    }
+}
+
+/// Prints what clap has to say: a usage error, or the help or version that was asked for.
+pub fn report_usage(error: &clap::Error, console: &mut Console) -> Status {
+    if !error.use_stderr() {
+        console.trusted(&error.render().ansi().to_string());
+        return Status::Success;
+    }
+    let text = error.render().to_string();
+    let cause = text.trim_start_matches("error: ").lines();
+    let cause = cause.map(str::trim).take_while(|line| !line.is_empty());
+    let failure = Failure {
+        kind: Kind::Usage,
+        file: None,
+        message: cause.collect::<Vec<_>>().join(" "),
+    };
+    failure.report_as_json(console);
+    for line in text.lines() {
+        match line.strip_prefix("error: ") {
+            Some(cause) => console.diagnostic(BAD.bold(), "error: ", cause),
+            None => console.diagnostic(PLAIN, "", line),
+        }
+    }
+    Status::BadInput
+}

@@ -1,0 +1,5 @@
+//! The `bpfhone` command.
+
+fn main() -> std::process::ExitCode {
+    bpfhone::cli::main()
+}

@@ -1,0 +1,133 @@
+//! Runs the sweep under one of Debian's kernels in QEMU, to meet older verifiers.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use bpfhone_testkit::{Corpus, Suite, tool, workspace_root};
+use xshell::{Shell, cmd};
+
+use crate::directory::fill_atomically;
+use crate::{debian, sweep};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The kernel to boot
+    #[arg(value_parser = ["6.1", "6.12"])]
+    series: String,
+    /// Arguments for `cargo xtask sweep`
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    sweep: Vec<String>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let install = "run `apt-get install qemu-system-x86 busybox-static cpio`";
+    let qemu = tool("qemu-system-x86_64").context(install)?;
+    let busybox = tool("busybox").context(install)?;
+    tool("cpio").context(install)?;
+
+    let shell = Shell::new()?;
+    let kernel = fetch_kernel(&shell, &arguments.series)?;
+    let scratch = shell.create_temp_dir()?;
+    shell.change_dir(shell.create_dir(scratch.path().join("root"))?);
+    lay_out_root(&shell, &kernel, &busybox, &arguments.sweep)?;
+
+    let initramfs = scratch.path().join("initramfs");
+    let files = cmd!(shell, "find .").read()?;
+    cmd!(shell, "cpio --quiet --create --format=newc -O {initramfs}")
+        .stdin(files)
+        .quiet()
+        .run()?;
+
+    let console = scratch.path().join("console");
+    match boot(&qemu, &debian::kernel_image(&kernel)?, &initramfs, &console)? {
+        Some(0) => Ok(()),
+        Some(status) => bail!("the sweep exited with status {status}"),
+        None => bail!("the guest stopped early:\n{}", shell.read_file(console)?),
+    }
+}
+
+/// Returns a directory with the kernel package's `boot`.
+fn fetch_kernel(shell: &Shell, series: &str) -> Result<PathBuf> {
+    let package = debian::kernel_package(series)?;
+    let directory = workspace_root().join(".cache/kernels").join(&package);
+    if !directory.exists() {
+        fill_atomically(&directory, |root| {
+            debian::unpack(&[&package], root)?;
+            // The sweep attaches nothing, so it needs no module.
+            shell.remove_path(root.join("lib"))?;
+            Ok(shell.remove_path(root.join("usr"))?)
+        })?;
+    }
+    Ok(directory)
+}
+
+/// Fills the shell's directory with the guest's files.
+fn lay_out_root(shell: &Shell, kernel: &Path, busybox: &Path, arguments: &[String]) -> Result<()> {
+    for directory in ["bin", "boot", "corpus", "dev", "proc", "sys", "tmp"] {
+        shell.create_dir(directory)?;
+    }
+    shell.copy_file(workspace_root().join("xtask/guest/init"), "init")?;
+    install_program(shell, busybox, "bin/busybox")?;
+    install_program(shell, &sweep::build()?, "bin/sweep")?;
+    let quoted = shlex::try_join(arguments.iter().map(String::as_str))?;
+    shell.write_file("command", format!("sweep {quoted}\n"))?;
+
+    // Loaders read the kernel's configuration there, for `.kconfig` variables.
+    let image = debian::kernel_image(kernel)?;
+    let configuration = image.to_string_lossy().replace("/vmlinuz-", "/config-");
+    shell.copy_file(configuration, "boot")?;
+
+    let corpus = Corpus::open().context("run `cargo xtask corpus` first")?;
+    let asked_for = |suite: &Suite| arguments.iter().any(|word| word.contains(suite.name()));
+    let large = Some(Suite::Selftests).filter(|suite| corpus.has(*suite) && asked_for(suite));
+    for suite in Suite::STANDARD.into_iter().chain(large) {
+        let directory = Corpus::location().join(suite.name());
+        cmd!(shell, "cp -r {directory} corpus").quiet().run()?;
+    }
+    Ok(())
+}
+
+/// Copies a program, and the shared libraries that it needs.
+fn install_program(shell: &Shell, program: &Path, destination: &str) -> Result<()> {
+    shell.copy_file(program, destination)?;
+    // ldd fails on a static program.
+    let report = cmd!(shell, "ldd {program}").ignore_status().ignore_stderr();
+    for word in report.read()?.split_whitespace() {
+        if word.starts_with('/') {
+            cmd!(shell, "cp --parents {word} .").quiet().run()?;
+        }
+    }
+    Ok(())
+}
+
+/// Passes the guest's output on, and returns its command's exit status if it got that far.
+fn boot(qemu: &Path, kernel: &Path, initramfs: &Path, console: &Path) -> Result<Option<i32>> {
+    // One CPU, because Debian's kernels sometimes panic while booting on two emulated ones.
+    const MACHINE: &str = "-cpu max -smp 1 -m 3G -nic none -display none -monitor none -no-reboot";
+    let mut guest = Command::new(qemu)
+        .args(MACHINE.split(' '))
+        .args(["-accel", "tcg"])
+        .args(["-append", "console=ttyS0 panic=-1 quiet"])
+        .arg("-kernel")
+        .arg(kernel)
+        .arg("-initrd")
+        .arg(initramfs)
+        .args(["-serial", &format!("file:{}", console.display())])
+        .args(["-serial", "stdio"])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()?;
+
+    let mut status = None;
+    for line in BufReader::new(guest.stdout.take().context("no pipe")?).lines() {
+        let line = line?;
+        match line.strip_prefix("guest exit status: ") {
+            Some(number) => status = number.trim().parse().ok(),
+            None => println!("{line}"),
+        }
+    }
+    ensure!(guest.wait()?.success(), "QEMU failed");
+    Ok(status)
+}
