@@ -130,7 +130,7 @@ impl<'a> Listing<'a> {
 
     fn describe_symbol(&self, id: SymbolId) -> Option<&'static str> {
         Some(match self.module.symbols.get(id.0 as usize)?.kind {
-            SymbolKind::Map => "map",
+            SymbolKind::Map | SymbolKind::ObjectMap => "map",
             SymbolKind::Data => "global variable",
             SymbolKind::Setting => "read-only data, which a loader may set",
             SymbolKind::ExternFunction { .. } => "external function",

@@ -36,8 +36,12 @@ pub struct LineId(pub u32);
 /// What a loader resolves a symbol to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SymbolKind {
-    /// A map, from `.maps` or a legacy `maps` section.
+    /// A map, from `.maps` or a legacy `maps` section, whose lookup surely returns a plain value:
+    /// a hash, an array or a trie.
     Map,
+    /// Any other map. Its lookup may return a socket, a device or another map, or its type cannot
+    /// be read.
+    ObjectMap,
     /// A variable in `.data*` or `.bss*`.
     Data,
     /// A variable in `.rodata*`, or an extern in `.kconfig`: the loader may set it.

@@ -98,6 +98,7 @@ fn a_module_keeps_its_declarations_and_functions() {
 .map counters
 .data total
 .setting limit
+.object_map sockets
 .kfunc acquire 2
 .symbol jiffies
 .program filter

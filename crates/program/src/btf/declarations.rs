@@ -10,7 +10,7 @@ const STATIC_LINKAGE: usize = 0;
 const EXTERN_LINKAGE: usize = 2;
 
 /// What undefined symbols resolve to, by name.
-pub(crate) type Externs = HashMap<String, SymbolKind>;
+type Externs = HashMap<String, SymbolKind>;
 
 impl Btf {
     /// `BPF_MAP_TYPE_ARENA`
@@ -85,6 +85,32 @@ impl Btf {
             }
         }
         Ok(externs)
+    }
+
+    /// The name of each variable in `.maps`, and its map type if that can be read.
+    pub fn maps(&self, budget: &TextBudget) -> Result<Vec<(String, Option<u32>)>, ReadError> {
+        // Any number of maps can share one long definition.
+        let mut types = HashMap::new();
+        self.types()
+            .filter(|ty| ty.kind == DATA_SECTION && self.string_is(ty.name, ".maps"))
+            .flat_map(|ty| ty.entries())
+            .filter_map(|entry| self.get(entry[0]))
+            .map(|variable| {
+                let definition = self.strip(variable.size_or_type);
+                let map_type = *types
+                    .entry(definition)
+                    .or_insert_with(|| self.map_type(definition));
+                Ok((self.string(variable.name, budget)?, map_type))
+            })
+            .collect()
+    }
+
+    /// The value of a structure's only member `__uint(type, ...)`.
+    fn map_type(&self, definition: u32) -> Option<u32> {
+        let definition = self.get(definition).filter(|ty| ty.kind == STRUCT)?;
+        let mut members = (definition.entries()).filter(|member| self.string_is(member[0], "type"));
+        let member = members.next().filter(|_| members.next().is_none())?;
+        self.map_attribute(member[1])
     }
 
     /// Whether some structure has the member `__uint(type, BPF_MAP_TYPE_ARENA)`.

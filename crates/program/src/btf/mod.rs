@@ -6,7 +6,6 @@ mod describe;
 mod ext;
 mod types;
 
-pub(crate) use declarations::Externs;
 pub(crate) use ext::{Ext, Group, PerKind, Record};
 pub(crate) use types::Btf;
 

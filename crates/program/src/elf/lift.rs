@@ -7,7 +7,7 @@ use super::extents::Extent;
 use super::layout::Layout;
 use super::references::{Form, instruction_form, slots};
 use super::{hazards, symbols};
-use crate::btf::{Externs, Record};
+use crate::btf::Record;
 use crate::bytes::TextBudget;
 use crate::encoding::{Code, Link, Slot};
 use crate::{
@@ -31,7 +31,8 @@ pub(super) struct Origins {
 struct Lifter<'a> {
     layout: &'a Layout,
     budget: &'a TextBudget,
-    externs: Externs,
+    /// By ELF symbol.
+    kinds: Vec<SymbolKind>,
     module: Module,
     origins: Origins,
     symbol_ids: HashMap<usize, SymbolId>,
@@ -54,7 +55,7 @@ pub(super) fn lift(layout: &Layout, budget: &TextBudget) -> Result<(Module, Orig
     let mut lifter = Lifter {
         layout,
         budget,
-        externs: records.btf.externs(budget)?,
+        kinds: symbols::kinds(file, &records.btf, budget)?,
         module: Module {
             endian: file.endian,
             has_arena,
@@ -195,7 +196,7 @@ impl Lifter<'_> {
         let id = SymbolId(self.module.symbols.len() as u32);
         self.module.symbols.push(Symbol {
             name: self.budget.copy(name.as_bytes())?,
-            kind: symbols::kind_of(file, symbol, &self.externs),
+            kind: self.kinds[index],
         });
         self.origins.symbols.push(index);
         self.symbol_ids.insert(index, id);

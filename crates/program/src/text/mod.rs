@@ -17,7 +17,7 @@
 //!
 //! | Directive | Meaning |
 //! |---|---|
-//! | `.map`, `.data`, `.setting`, `.symbol NAME` | a symbol of that kind; an undeclared one is a `.symbol` |
+//! | `.map`, `.object_map`, `.data`, `.setting`, `.symbol NAME` | a symbol of that kind; an undeclared one is a `.symbol` |
 //! | `.kfunc NAME [ARGCOUNT]` | an undefined function; an undeclared callee is one too |
 //! | `.big_endian`, `.arena` | properties of the module |
 //! | `.program`, `.static NAME` | starts a function; code before any is in `.program main` |

@@ -88,6 +88,7 @@ pub(super) const PARAMETERS: Table<Parameter> = &[
 /// All kinds but functions, whose directive takes a count.
 pub(super) const SYMBOL_KINDS: Table<SymbolKind> = &[
     (SymbolKind::Map, ".map"),
+    (SymbolKind::ObjectMap, ".object_map"),
     (SymbolKind::Data, ".data"),
     (SymbolKind::Setting, ".setting"),
     (SymbolKind::Other, ".symbol"),
