@@ -47,7 +47,7 @@ mod loading {
         let Some(corpus) = corpus().filter(|_| can_load_programs()) else {
             return;
         };
-        let sweep = Sweep::run(&optimizer.verify(LoadSettings::new()), corpus.objects());
+        let sweep = Sweep::run(&optimizer, Some(&LoadSettings::new()), corpus.objects());
         assert!(sweep.regressions().is_empty(), "{sweep}");
         for (suite, floor) in FLOORS {
             assert!(sweep.suite(suite).loaded_before >= floor, "{sweep}");
@@ -60,7 +60,7 @@ mod loading {
 fn the_size_targets_are_met() {
     let Some(corpus) = corpus() else { return };
     let objects = [Suite::XdpTools, Suite::KernelV2].map(|suite| corpus.suite(suite));
-    let sweep = Sweep::run(&optimizer(Goal::Size, "6.12"), objects.concat());
+    let sweep = Sweep::run(&optimizer(Goal::Size, "6.12"), None, objects.concat());
     assert!(sweep.regressions().is_empty(), "{sweep}");
     for (summary, target) in [
         (sweep.suite(Suite::XdpTools), 0.90),

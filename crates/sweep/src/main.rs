@@ -1,12 +1,13 @@
 //! The program behind `cargo xtask sweep`.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bpfhone::{Arch, Goal, KernelVersion, LoadSettings, Loader, Optimizer, Pass};
-use bpfhone_sweep::Sweep;
-use bpfhone_testkit::{Corpus, CorpusObject, Suite, has_bpf_privileges};
+use bpfhone_sweep::{Details, Input, Sweep};
+use bpfhone_testkit::{Corpus, Suite, has_bpf_privileges};
 use clap::Parser;
 
 /// Optimizes the corpus, loads it before and after, and prints the figures as Markdown.
@@ -15,6 +16,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "sweep", bin_name = "cargo xtask sweep")]
 struct Arguments {
+    /// Objects, or directories to search for `.o` files, to take in place of the corpus
+    paths: Vec<PathBuf>,
     /// What to favour: speed or size
     #[arg(long, default_value = "speed")]
     goal: Goal,
@@ -36,9 +39,9 @@ struct Arguments {
     /// The suites to take [default: all but selftests]
     #[arg(long, value_delimiter = ',')]
     suite: Vec<Suite>,
-    /// Take only the objects whose name contains this text
-    #[arg(long, value_name = "TEXT")]
-    only: Option<String>,
+    /// Take only the objects whose name contains one of these texts
+    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    only: Vec<String>,
     /// Measure sizes only, which needs no privileges
     #[arg(long)]
     no_load: bool,
@@ -48,6 +51,12 @@ struct Arguments {
     /// Add a row for each object
     #[arg(long)]
     objects: bool,
+    /// List the programs that load neither before nor after, with the reason
+    #[arg(long, conflicts_with = "no_load")]
+    unverified: bool,
+    /// Add the end of the verifier's log for each regression
+    #[arg(long, conflicts_with = "no_load")]
+    logs: bool,
 }
 
 impl Arguments {
@@ -64,42 +73,70 @@ impl Arguments {
         if !self.passes.is_empty() {
             optimizer = optimizer.passes(self.passes.iter().copied());
         }
-        if !self.no_load {
-            let loaders = self.loader.into_iter();
-            optimizer = optimizer.verify(loaders.fold(LoadSettings::new(), LoadSettings::loader));
-        }
         self.skip.iter().copied().fold(optimizer, Optimizer::skip)
     }
 
-    fn corpus_objects(&self) -> Result<Vec<CorpusObject>> {
-        let corpus = Corpus::open().context("there is no corpus: run `cargo xtask corpus`")?;
-        let mut objects = Vec::new();
-        for &suite in &self.suite {
+    fn loading(&self) -> Result<Option<LoadSettings>> {
+        if self.no_load {
+            return Ok(None);
+        }
+        ensure!(
+            has_bpf_privileges(),
+            "loading needs root; --no-load does without"
+        );
+        let loader = self.loader.into_iter();
+        Ok(Some(loader.fold(LoadSettings::new(), LoadSettings::loader)))
+    }
+
+    fn inputs(&self) -> Result<Vec<Input>> {
+        let mut inputs = Vec::new();
+        for &suite in self.suites() {
+            let corpus = Corpus::open().context("there is no corpus: run `cargo xtask corpus`")?;
             let advice = "run `cargo xtask corpus --selftests`";
             ensure!(corpus.has(suite), "{suite} is not built: {advice}");
-            objects.extend(corpus.suite(suite));
+            inputs.extend(corpus.suite(suite).into_iter().map(Input::from));
         }
-        if self.suite.is_empty() {
-            objects = corpus.objects();
+        for path in &self.paths {
+            let found = Input::find(path).with_context(|| path.display().to_string())?;
+            ensure!(!found.is_empty(), "{} holds no .o file", path.display());
+            inputs.extend(found);
         }
-        if let Some(text) = &self.only {
-            objects.retain(|object| object.name.contains(text));
-            ensure!(!objects.is_empty(), "no object's name contains {text:?}");
+        if !self.only.is_empty() {
+            inputs.retain(|input| self.only.iter().any(|text| input.name.contains(text)));
+            ensure!(
+                !inputs.is_empty(),
+                "no object's name contains any of {:?}",
+                self.only
+            );
         }
-        Ok(objects)
+        Ok(inputs)
+    }
+
+    fn suites(&self) -> &[Suite] {
+        if self.suite.is_empty() && self.paths.is_empty() {
+            &Suite::STANDARD
+        } else {
+            &self.suite
+        }
     }
 }
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let can_go_on = arguments.no_load || has_bpf_privileges();
-    ensure!(can_go_on, "loading needs root; --no-load does without");
-    let sweep = Sweep::run(&arguments.optimizer(), arguments.corpus_objects()?);
-    if arguments.objects {
-        write!(io::stdout(), "{sweep:#}")?;
-    } else {
-        write!(io::stdout(), "{sweep}")?;
-    }
-    Ok(u8::from(!sweep.regressions().is_empty()).into())
+    let (loading, inputs) = (arguments.loading()?, arguments.inputs()?);
+    let sweep = Sweep::run(&arguments.optimizer(), loading.as_ref(), inputs);
+    let details = Details {
+        objects: arguments.objects,
+        unverified: arguments.unverified,
+        logs: arguments.logs,
+    };
+    write!(io::stdout(), "{}", sweep.markdown(details))?;
+    let loaded_some = arguments.no_load || sweep.total().loaded_before > 0;
+    let has_regressions = !sweep.regressions().is_empty();
+    ensure!(
+        loaded_some || has_regressions,
+        "no program loaded before, so this shows nothing"
+    );
+    Ok(u8::from(has_regressions).into())
 }
 
 fn main() -> ExitCode {

@@ -1,55 +1,98 @@
 //! A sweep as Markdown.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 
-use bpfhone::Pass;
-use bpfhone_testkit::Suite;
+use bpfhone::{Load, Outcome, Pass, ProgramVerification};
 
-use crate::{Entry, Summary, Sweep, verifier_cost};
+use crate::{Entry, Input, Summary, Sweep, rejection_reason, verifier_cost};
+
+/// The long sections, which are left out by default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Details {
+    /// A row for each object.
+    pub objects: bool,
+    /// The programs that load neither before nor after.
+    pub unverified: bool,
+    /// The verifier's log for each regression.
+    pub logs: bool,
+}
 
 impl fmt::Display for Sweep {
-    /// The alternate form, `{:#}`, adds a row for each object.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.write_suites(f)?;
-        if f.alternate() {
-            self.write_objects(f)?;
-        }
-        self.write_passes(f)?;
-        write_list(f, "Functions left as they were", &self.kept_functions())?;
-        if self.total().programs > 0 {
-            let title = "Programs that cost the verifier over 10% more";
-            write_list(f, title, &self.costlier_programs())?;
-        }
-        write_list(f, "Regressions", &self.regressions())
+        self.markdown(Details::default()).fmt(f)
     }
 }
 
 impl Sweep {
-    fn suites(&self) -> BTreeSet<Suite> {
-        self.entries
-            .iter()
-            .map(|entry| entry.object.suite)
-            .collect()
+    /// The figures and findings. Regressions come last, where a terminal leaves them in view.
+    pub fn markdown(&self, details: Details) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            let loaded = self.total().programs > 0;
+            write_summaries(f, "Suite", &self.suite_rows(), loaded)?;
+            if details.objects {
+                writeln!(f, "\n### Objects\n")?;
+                let row = |entry: &Entry| (entry.object.to_string(), Summary::of([entry]));
+                let rows: Vec<_> = self.entries.iter().map(row).collect();
+                write_summaries(f, "Object", &rows, loaded)?;
+            }
+            self.write_passes(f)?;
+            write_list(f, "Functions left as they were", &self.kept_functions())?;
+            let unopened = self.unopened_objects();
+            if !unopened.is_empty() {
+                write_list(f, "Objects that no loader opens", &unopened)?;
+            }
+            if details.unverified {
+                write_list(f, "Unverified programs", &self.unverified_programs())?;
+            }
+            if loaded {
+                let title = "Programs that cost the verifier over 10% more";
+                write_list(f, title, &self.costlier_programs())?;
+            }
+            if details.logs {
+                self.write_logs(f)?;
+            }
+            write_list(f, "Regressions", &self.regressions())
+        })
     }
 
-    fn write_suites(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write_summary_header(f, "Suite")?;
-        for suite in self.suites() {
-            write_summary(f, suite, &self.suite(suite))?;
-            let networking = self.networking(suite);
-            if networking.objects > 0 {
-                write_summary(f, format_args!("{suite}, networking"), &networking)?;
+    /// In the order in which they were given.
+    fn suites(&self) -> Vec<&str> {
+        let mut suites = Vec::new();
+        for entry in &self.entries {
+            if !suites.contains(&entry.object.suite.as_str()) {
+                suites.push(&entry.object.suite);
             }
         }
-        write_summary(f, "all", &self.total())
+        suites
     }
 
-    fn write_objects(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "\n### Objects\n")?;
-        write_summary_header(f, "Object")?;
-        let mut entries = self.entries.iter();
-        entries.try_for_each(|entry| write_summary(f, &entry.object, &Summary::of([entry])))
+    fn programs(&self) -> impl Iterator<Item = (&Input, &ProgramVerification)> {
+        let entries = self.entries.iter();
+        entries.flat_map(|entry| entry.programs().map(|program| (&entry.object, program)))
+    }
+
+    fn suite_rows(&self) -> Vec<(String, Summary)> {
+        let mut rows = Vec::new();
+        for suite in self.suites() {
+            rows.push((suite.to_owned(), Summary::of(self.entries_of(suite))));
+            let networking = Summary::of(self.networking_entries_of(suite));
+            if networking.objects > 0 {
+                rows.push((format!("{suite}, networking"), networking));
+            }
+        }
+        rows.push(("all".to_owned(), self.total()));
+        rows
+    }
+
+    fn write_logs(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (object, program) in self.programs() {
+            if let (Outcome::Regressed, Load::Rejected(why)) = (program.outcome, &program.after) {
+                let (name, log) = (&program.name, why.log.trim_end());
+                writeln!(f, "\n### Log of `{name}` in {object}\n\n```\n{log}\n```")?;
+            }
+        }
+        Ok(())
     }
 
     fn write_passes(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -82,7 +125,7 @@ impl Sweep {
     /// One line for each reason.
     fn kept_functions(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-        for Entry { object, report } in &self.entries {
+        for Entry { object, report, .. } in &self.entries {
             for function in &report.functions {
                 if let Some(reason) = &function.kept {
                     let place = format!("`{}` in {object}", function.name);
@@ -96,51 +139,73 @@ impl Sweep {
         by_reason.into_iter().map(line).collect()
     }
 
+    fn unopened_objects(&self) -> Vec<String> {
+        let line = |entry: &Entry| Some(format!("{}: {}", entry.object, entry.unopened.as_ref()?));
+        self.entries.iter().filter_map(line).collect()
+    }
+
+    fn unverified_programs(&self) -> Vec<String> {
+        self.programs()
+            .filter(|(_, program)| program.outcome == Outcome::Unverified)
+            .map(|(object, program)| {
+                let reason = rejection_reason(&program.before).unwrap_or_default();
+                format!("{object}: `{}`, {reason}", program.name)
+            })
+            .collect()
+    }
+
     fn costlier_programs(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for entry in &self.entries {
-            for program in entry.programs() {
-                if let Some((before, after)) = verifier_cost(program)
-                    && after * 10 > before * 11
-                {
-                    let (object, name) = (&entry.object, &program.name);
-                    let ratio = after as f64 / before as f64;
-                    lines.push(format!(
-                        "{object}: `{name}`, {before} to {after} ({ratio:.2})"
-                    ));
-                }
-            }
-        }
-        lines
+        let line = |(object, program): (&Input, &ProgramVerification)| {
+            let (before, after) = verifier_cost(program)?;
+            let (name, ratio) = (&program.name, after as f64 / before as f64);
+            (after * 10 > before * 11)
+                .then(|| format!("{object}: `{name}`, {before} to {after} ({ratio:.2})"))
+        };
+        self.programs().filter_map(line).collect()
     }
 }
 
-fn write_summary_header(f: &mut Formatter<'_>, subject: &str) -> fmt::Result {
-    writeln!(
-        f,
-        "| {subject} | Objects | Slots before | after | Size ratio \
-         | Programs | Loading before | after | Verifier ratio |\n\
-         |---|--:|--:|--:|--:|--:|--:|--:|--:|"
-    )
+/// A column's title, and how a row fills it.
+type Column = (&'static str, fn(&Summary) -> String);
+
+const SIZE_COLUMNS: &[Column] = &[
+    ("Objects", |row| row.objects.to_string()),
+    ("Slots before", |row| row.slots_before.to_string()),
+    ("after", |row| row.slots_after.to_string()),
+    ("Size ratio", |row| ratio(row.size_ratio)),
+];
+
+const LOADING_COLUMNS: &[Column] = &[
+    ("Passed", |row| {
+        (row.loaded_before - row.regressed).to_string()
+    }),
+    ("Now load", |row| row.now_loading.to_string()),
+    ("Unverified", |row| {
+        (row.programs - row.loaded_before - row.now_loading).to_string()
+    }),
+    ("Regressed", |row| row.regressed.to_string()),
+    ("Verifier ratio", |row| ratio(row.verifier_ratio)),
+    ("JIT ratio", |row| ratio(row.jited_ratio)),
+];
+
+fn ratio(ratio: Option<f64>) -> String {
+    ratio.map_or("-".to_owned(), |ratio| format!("{ratio:.3}"))
 }
 
-fn write_summary(f: &mut Formatter<'_>, name: impl fmt::Display, row: &Summary) -> fmt::Result {
-    let ratio = |ratio: Option<f64>| ratio.map_or("-".to_owned(), |ratio| format!("{ratio:.3}"));
-    let programs = |count: usize| match row.programs {
-        0 => "-".to_owned(),
-        _ => count.to_string(),
-    };
-    let cells = [
-        row.objects.to_string(),
-        row.slots_before.to_string(),
-        row.slots_after.to_string(),
-        ratio(row.size_ratio),
-        programs(row.programs),
-        programs(row.loaded_before),
-        programs(row.loaded_after),
-        ratio(row.verifier_ratio),
-    ];
-    writeln!(f, "| {name} | {} |", cells.join(" | "))
+fn write_summaries(
+    f: &mut Formatter<'_>,
+    subject: &str,
+    rows: &[(String, Summary)],
+    loaded: bool,
+) -> fmt::Result {
+    let columns = [SIZE_COLUMNS, if loaded { LOADING_COLUMNS } else { &[] }].concat();
+    let titles: Vec<_> = columns.iter().map(|(title, _)| *title).collect();
+    writeln!(f, "| {subject} | {} |", titles.join(" | "))?;
+    writeln!(f, "|---|{}", "--:|".repeat(columns.len()))?;
+    rows.iter().try_for_each(|(name, row)| {
+        let cells: Vec<_> = columns.iter().map(|(_, cell)| cell(row)).collect();
+        writeln!(f, "| {name} | {} |", cells.join(" | "))
+    })
 }
 
 fn write_list(f: &mut Formatter<'_>, title: &str, lines: &[String]) -> fmt::Result {

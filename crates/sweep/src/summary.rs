@@ -1,5 +1,7 @@
 //! Figures over a group of objects.
 
+use bpfhone::Outcome;
+
 use crate::{Entry, verifier_cost};
 
 /// Figures over a group of objects. Ratios are after over before.
@@ -17,17 +19,21 @@ pub struct Summary {
     pub programs: usize,
     /// How many of them loaded before.
     pub loaded_before: usize,
-    /// How many load now.
-    pub loaded_after: usize,
+    /// How many loaded before and do not now.
+    pub regressed: usize,
+    /// How many did not load before and do now.
+    pub now_loading: usize,
     /// The geometric mean ratio of the instructions that the verifier processed, over the programs
     /// that loaded both times.
     pub verifier_ratio: Option<f64>,
+    /// The same mean for the size of the machine code.
+    pub jited_ratio: Option<f64>,
 }
 
 impl Summary {
     pub(crate) fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
         let mut summary = Self::default();
-        let (mut sizes, mut costs) = (Vec::new(), Vec::new());
+        let (mut sizes, mut costs, mut jited) = (Vec::new(), Vec::new(), Vec::new());
         for entry in entries {
             let (before, after) = (entry.report.slots_before, entry.report.slots_after);
             summary.objects += 1;
@@ -37,12 +43,17 @@ impl Summary {
             for program in entry.programs() {
                 summary.programs += 1;
                 summary.loaded_before += usize::from(program.before.figures().is_some());
-                summary.loaded_after += usize::from(program.after.figures().is_some());
+                summary.regressed += usize::from(program.outcome == Outcome::Regressed);
+                summary.now_loading += usize::from(program.outcome == Outcome::NowLoads);
+                let figures = program.before.figures().zip(program.after.figures());
+                jited
+                    .extend(figures.map(|(before, after)| (before.jited_bytes, after.jited_bytes)));
                 costs.extend(verifier_cost(program));
             }
         }
         summary.size_ratio = geometric_mean_ratio(&sizes);
         summary.verifier_ratio = geometric_mean_ratio(&costs);
+        summary.jited_ratio = geometric_mean_ratio(&jited);
         summary
     }
 }
