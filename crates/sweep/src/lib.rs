@@ -107,7 +107,9 @@ impl Entry {
             Ok(optimized) => (optimized.report, None),
             Err(Error::Regression(report)) => (*report, None),
             // That is the original's fault, and its size still counts.
-            Err(Error::CannotVerify(cause)) => (optimizer.optimize(&bytes)?.report, Some(cause)),
+            Err(error @ Error::CannotVerify { .. }) => {
+                (optimizer.optimize(&bytes)?.report, Some(error.to_string()))
+            }
             Err(error) => return Err(error.into()),
         };
         Ok(Self {
