@@ -7,23 +7,29 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
-use bpfhone::{Arch, Goal, Optimizer, Report};
+use bpfhone::{Arch, Goal, LoadSettings, Optimizer, Report};
 use bpfhone_sweep::Sweep;
-use bpfhone_testkit::{Corpus, CorpusObject, Suite, corpus, tool};
+use bpfhone_testkit::{Corpus, CorpusObject, Suite, can_load_programs, corpus, tool};
 use object::{Object, ObjectSection, SectionKind};
+use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
 fn optimizer(goal: Goal, kernel: &str) -> Optimizer {
     Optimizer::new().goal(goal).kernel(kernel.parse().unwrap())
 }
 
-#[cfg(feature = "libbpf")]
-mod loading {
-    use bpfhone::LoadSettings;
-    use bpfhone_testkit::can_load_programs;
+#[test]
+fn what_loaded_still_loads_at_the_default_settings() {
+    check_loading(&Optimizer::new());
+}
 
-    use super::*;
+#[test]
+fn what_loaded_still_loads_when_optimized_for_size() {
+    check_loading(&optimizer(Goal::Size, "6.12"));
+}
 
+/// Loads through libbpf with the feature `libbpf`, and else through the built-in loader.
+fn check_loading(optimizer: &Optimizer) {
     /// The fewest programs that must load before, lest a broken set-up pass. They are below what
     /// a current kernel takes, because kernels and Debian's updates of the sources differ.
     const FLOORS: [(Suite, usize); 4] = [
@@ -32,28 +38,20 @@ mod loading {
         (Suite::KernelV2, 160),
         (Suite::KernelV3, 160),
     ];
-
-    #[test]
-    fn what_loaded_still_loads_at_the_default_settings() {
-        check(Optimizer::new());
+    let Some(corpus) = corpus().filter(|_| can_load_programs()) else {
+        return;
+    };
+    let sweep = Sweep::run(optimizer, Some(&LoadSettings::new()), corpus.objects());
+    assert!(sweep.regressions().is_empty(), "{sweep}");
+    for (suite, floor) in FLOORS {
+        let loaded = sweep.suite(suite).loaded_before;
+        assert!(
+            loaded >= floor,
+            "only {loaded} of {suite} load before\n\n{sweep}"
+        );
     }
-
-    #[test]
-    fn what_loaded_still_loads_when_optimized_for_size() {
-        check(optimizer(Goal::Size, "6.12"));
-    }
-
-    fn check(optimizer: Optimizer) {
-        let Some(corpus) = corpus().filter(|_| can_load_programs()) else {
-            return;
-        };
-        let sweep = Sweep::run(&optimizer, Some(&LoadSettings::new()), corpus.objects());
-        assert!(sweep.regressions().is_empty(), "{sweep}");
-        for (suite, floor) in FLOORS {
-            assert!(sweep.suite(suite).loaded_before >= floor, "{sweep}");
-        }
-        assert!(sweep.total().verifier_ratio.unwrap() < 1.0, "{sweep}");
-    }
+    let cost = sweep.total().verifier_ratio.unwrap();
+    assert!(cost < 1.0, "the verifier's work is no less\n\n{sweep}");
 }
 
 #[test]
@@ -102,6 +100,21 @@ fn no_object_grows_at_any_setting() {
             );
             Ok(())
         });
+    }
+}
+
+#[test]
+fn the_output_is_the_same_on_any_number_of_threads() {
+    let Some(corpus) = corpus() else { return };
+    let optimizer = optimizer(Goal::Size, "6.12");
+    let [one, many] = [1, 7].map(|threads| {
+        let pool = ThreadPoolBuilder::new().num_threads(threads);
+        pool.build().unwrap()
+    });
+    for object in corpus.objects() {
+        let original = object.read();
+        let optimize = || optimizer.optimize(&original).unwrap();
+        assert!(one.install(optimize) == many.install(optimize), "{object}");
     }
 }
 

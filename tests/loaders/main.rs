@@ -1,9 +1,12 @@
-//! What each compiler produces, once optimized, works in aya and in cilium/ebpf as it did before.
+//! What each compiler produces, once optimized, works in each loader as it did before.
+//!
+//! `tests/corpus.rs` puts the corpus through libbpf and bpftool.
 
 mod loader;
 mod traffic;
 mod with_aya;
 mod with_cilium;
+mod with_libbpf;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,9 +17,10 @@ use bpfhone::{Goal, Optimizer};
 use bpfhone_testkit::{can_load_programs, clang, corpus, firewall_object, limiter_object};
 use rayon::prelude::*;
 
-use loader::{Errors, Loader};
+use loader::{Errors, Loader, Runner};
 use with_aya::Aya;
 use with_cilium::Cilium;
+use with_libbpf::Skeleton;
 
 const XDP_DROP: u32 = 1;
 const XDP_PASS: u32 = 2;
@@ -24,13 +28,13 @@ const XDP_TX: u32 = 3;
 
 #[test]
 fn the_corpus_still_loads_in_aya() {
-    check_corpus(&Aya, 1);
+    check_corpus(&Aya, 180);
 }
 
 #[test]
 fn the_corpus_still_loads_in_cilium_ebpf() {
     let Some(cilium) = Cilium::find() else { return };
-    check_corpus(&cilium, 1);
+    check_corpus(&cilium, 400);
 }
 
 #[test]
@@ -50,38 +54,41 @@ fn objects_from_clang_22_run_alike() {
 
 #[test]
 fn the_checked_in_firewall_runs_alike() {
-    let object = fs::read(firewall_object()).unwrap();
-    check_runs_alike("firewall.o", &object, "firewall");
+    check_firewall("firewall.o", &fs::read(firewall_object()).unwrap());
 }
 
 #[test]
 fn an_object_from_rustc_runs_alike() {
+    let Some(cilium) = Cilium::find().filter(|_| can_load_programs()) else {
+        return;
+    };
     let object = fs::read(limiter_object()).unwrap();
-    check_runs_alike("limiter.o", &object, "limit");
+    // libbpf takes no object with aya's kind of map definitions, optimized or not.
+    check_runs_alike("limiter.o", &object, "limit", &[&Aya, &cilium]);
+    check_all_programs_load("limiter.o", &object, &Aya);
+    check_all_programs_load("limiter.o", &object, &cilium);
 }
 
 #[test]
 fn objects_from_bpf2go_work_in_both_byte_orders() {
-    let Some(cilium) = Cilium::find() else { return };
+    let Some(cilium) = Cilium::find().filter(|_| can_load_programs()) else {
+        return;
+    };
     let Some([little, big]) = cilium.bpf2go(&firewall_source()) else {
         return;
     };
-    // Only one of them can load here, but a loader on any machine reads both.
-    for object in [&little, &big] {
+    for (origin, object) in [("bpfel", &little), ("bpfeb", &big)] {
+        check_all_programs_load(origin, object, &cilium);
         let before = cilium.parse(object)["firewall"];
-        for (_, optimizer) in settings() {
+        for (setting, optimizer) in settings() {
             let optimized = optimizer.optimize(object).unwrap();
             let after = cilium.parse(&optimized.bytes)["firewall"];
             assert_eq!(after, optimized.report.slots_after * 8);
-            assert!(after < before, "{before} bytes became {after}");
+            assert!(after < before, "{origin}, {setting}: no gain");
         }
     }
-    let native = if cfg!(target_endian = "little") {
-        little
-    } else {
-        big
-    };
-    check_runs_alike("bpf2go", &native, "firewall");
+    let is_little = cfg!(target_endian = "little");
+    check_firewall("bpf2go", if is_little { &little } else { &big });
 }
 
 fn settings() -> [(&'static str, Optimizer); 2] {
@@ -101,36 +108,55 @@ fn check_clang(version: u32, cpus: &[&str]) {
     for cpu in cpus {
         let flag = format!("-mcpu={cpu}");
         let object = clang.compile_file(&firewall_source(), &[&flag]);
-        check_runs_alike(&format!("clang-{version} {flag}"), &object, "firewall");
+        check_firewall(&format!("clang-{version} {flag}"), &object);
     }
-}
-
-/// Checks that an example shrinks, that all its programs load, and that `program` runs alike.
-fn check_runs_alike(origin: &str, object: &[u8], program: &str) {
+    // Only cilium/ebpf can be talked into loading the other byte order.
     let Some(cilium) = Cilium::find().filter(|_| can_load_programs()) else {
         return;
     };
+    let object = clang.compile_file(&firewall_source(), &["--target=bpfeb"]);
+    check_all_programs_load(&format!("clang-{version} bpfeb"), &object, &cilium);
+}
+
+fn check_firewall(origin: &str, object: &[u8]) {
+    let tools = Cilium::find().zip(Skeleton::find());
+    let Some((cilium, skeleton)) = tools.filter(|_| can_load_programs()) else {
+        return;
+    };
+    let runners: [&dyn Runner; _] = [&Aya, &cilium, &skeleton, &skeleton.after_linking()];
+    check_runs_alike(origin, object, "firewall", &runners);
+}
+
+/// Checks that an example shrinks, and that every runner then gives the original's results.
+fn check_runs_alike(origin: &str, object: &[u8], program: &str, runners: &[&dyn Runner]) {
     let packets = traffic::packets();
-    let loaders: [(_, &dyn Loader); 2] = [("aya", &Aya), ("cilium/ebpf", &cilium)];
-    for (loader_name, loader) in loaders {
-        let expected = loader.run(object, program, &packets);
-        let verdicts: BTreeSet<_> = expected.iter().map(|output| output.verdict).collect();
-        assert_eq!(verdicts, [XDP_DROP, XDP_PASS, XDP_TX].into(), "{origin}");
+    let expected = runners[0].run(object, program, &packets);
+    let verdicts: BTreeSet<_> = expected.iter().map(|output| output.verdict).collect();
+    assert_eq!(verdicts, [XDP_DROP, XDP_PASS, XDP_TX].into(), "{origin}");
 
-        for (setting, optimizer) in settings() {
-            let case = format!("{origin}, {setting}, {loader_name}");
-            let optimized = optimizer.optimize(object).unwrap();
-            let report = &optimized.report;
-            assert!(report.slots_after < report.slots_before, "{case}: no gain");
-
-            let actual = loader.run(&optimized.bytes, program, &packets);
+    for (setting, optimizer) in settings() {
+        let optimized = optimizer.optimize(object).unwrap();
+        for runner in runners {
+            let case = format!("{origin}, {setting}, {}", runner.name());
+            // The harness shows this if the runner panics.
+            println!("{case}");
+            let actual = runner.run(&optimized.bytes, program, &packets);
             assert_eq!(actual.len(), packets.len(), "{case}");
             for (packet, (actual, expected)) in zip(&packets, zip(&actual, &expected)) {
                 assert_eq!(actual, expected, "{case}, packet {}", hex::encode(packet));
             }
-            let errors = loader.load(&[optimized.bytes]).remove(0);
-            assert!(errors.values().all(Option::is_none), "{case}: {errors:#?}");
         }
+        let (before, after) = (optimized.report.slots_before, optimized.report.slots_after);
+        assert!(after < before, "{origin}, {setting}: no gain");
+    }
+}
+
+fn check_all_programs_load(origin: &str, object: &[u8], loader: &dyn Loader) {
+    for (setting, optimizer) in settings() {
+        let optimized = optimizer.optimize(object).unwrap();
+        let errors = loader.load(&[optimized.bytes]).remove(0);
+        let all_load = !errors.is_empty() && errors.values().all(Option::is_none);
+        assert!(all_load, "{origin}, {setting}: {errors:#?}");
     }
 }
 

@@ -7,13 +7,19 @@ use aya::{Ebpf, EbpfLoader};
 use rayon::prelude::*;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
-use crate::loader::{Errors, Loader, Output};
+use crate::loader::{Errors, Loader, Output, Runner};
 
 pub struct Aya;
 
 impl Loader for Aya {
     fn load(&self, objects: &[Vec<u8>]) -> Vec<Errors> {
         objects.par_iter().map(|object| load_all(object)).collect()
+    }
+}
+
+impl Runner for Aya {
+    fn name(&self) -> &'static str {
+        "aya"
     }
 
     fn run(&self, object: &[u8], program: &str, packets: &[Vec<u8>]) -> Vec<Output> {

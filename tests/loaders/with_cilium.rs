@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Once;
 
 use bpfhone_testkit::{tool, workspace_root};
 use serde::de::DeserializeOwned;
 
-use crate::loader::{Errors, Loader, Output};
+use crate::loader::{Errors, Loader, Output, Runner, stdout_of};
 
 pub struct Cilium {
     go: PathBuf,
@@ -16,7 +17,13 @@ pub struct Cilium {
 
 impl Cilium {
     pub fn find() -> Option<Self> {
-        tool("go").map(|go| Self { go })
+        static CACHE_FILLED: Once = Once::new();
+        let cilium = Self { go: tool("go")? };
+        // Otherwise each test that starts at once would compile the library for itself.
+        CACHE_FILLED.call_once(|| {
+            stdout_of(cilium.go().args(["build", "-o", "/dev/null"]));
+        });
+        Some(cilium)
     }
 
     /// Each program's size in bytes, with the functions that it calls.
@@ -53,6 +60,8 @@ impl Cilium {
         let mut command = Command::new(&self.go);
         command.current_dir(workspace_root().join("tests/loaders/cilium"));
         command.env("CGO_ENABLED", "0");
+        // git will not answer root about another user's checkout.
+        command.env("GOFLAGS", "-buildvcs=false");
         command
     }
 }
@@ -62,17 +71,16 @@ impl Loader for Cilium {
         let objects: Vec<_> = objects.iter().map(Vec::as_slice).collect();
         self.ask("load", &objects, &[])
     }
+}
+
+impl Runner for Cilium {
+    fn name(&self) -> &'static str {
+        "cilium/ebpf"
+    }
 
     fn run(&self, object: &[u8], program: &str, packets: &[Vec<u8>]) -> Vec<Output> {
         let mut arguments = vec![program.to_owned()];
         arguments.extend(packets.iter().map(hex::encode));
         self.ask("run", &[object], &arguments)
     }
-}
-
-fn stdout_of(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "go failed:\n{errors}");
-    output.stdout
 }

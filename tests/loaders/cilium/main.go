@@ -8,6 +8,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -133,7 +134,20 @@ func open(path string) (*ebpf.CollectionSpec, error) {
 	for _, table := range spec.Maps {
 		table.Pinning = ebpf.PinNone
 	}
+	// Code for the other byte order computes nonsense here, but the verifier can still judge it.
+	spec.ByteOrder = nativeOrder()
+	for _, program := range spec.Programs {
+		program.ByteOrder = spec.ByteOrder
+	}
 	return spec, nil
+}
+
+// nativeOrder is not binary.NativeEndian, which the library does not recognize.
+func nativeOrder() binary.ByteOrder {
+	if binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
+		return binary.LittleEndian
+	}
+	return binary.BigEndian
 }
 
 // load loads one program and the maps that it uses, through a struct like those of bpf2go.
