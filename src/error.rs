@@ -9,33 +9,56 @@ use crate::Report;
 #[non_exhaustive]
 pub enum Error {
     /// The input is empty, cut off, corrupt, too large or not an eBPF object.
-    #[error("{0}")]
-    InvalidObject(String),
+    #[error("{reason}")]
+    #[non_exhaustive]
+    InvalidObject {
+        /// The cause.
+        reason: String,
+    },
     /// A setting is malformed, or names something that the object lacks.
-    #[error("{0}")]
-    InvalidSetting(String),
+    #[error("{reason}")]
+    #[non_exhaustive]
+    InvalidSetting {
+        /// The cause.
+        reason: String,
+    },
     /// Verification was asked for, and this process may not load eBPF programs.
     #[error("cannot verify: {}", bpfhone_measure::Error::NoPrivileges)]
     NoPrivileges,
     /// Verification was asked for, and this host or build cannot load the object at all.
-    #[error("cannot verify: {0}")]
-    CannotVerify(String),
+    #[error("cannot verify: {reason}")]
+    #[non_exhaustive]
+    CannotVerify {
+        /// The cause.
+        reason: String,
+    },
     /// A program loaded before and does not now. [`Report::regressions`] has the details.
     #[error("{}", describe_regressions(.0))]
     Regression(Box<Report>),
     /// bpfhone could not encode its own result.
-    #[error("{0}; this is a bug in bpfhone")]
-    Internal(String),
+    #[error("{reason}; this is a bug in bpfhone")]
+    #[non_exhaustive]
+    Internal {
+        /// The cause.
+        reason: String,
+    },
 }
 
 // These are not `From` impls, which would put the internal crates' types in the public API.
 impl Error {
     pub(crate) fn invalid_object(cause: impl Display) -> Self {
-        Self::InvalidObject(cause.to_string())
+        let reason = cause.to_string();
+        Self::InvalidObject { reason }
     }
 
     pub(crate) fn invalid_setting(cause: impl Display) -> Self {
-        Self::InvalidSetting(cause.to_string())
+        let reason = cause.to_string();
+        Self::InvalidSetting { reason }
+    }
+
+    pub(crate) fn internal(cause: impl Display) -> Self {
+        let reason = cause.to_string();
+        Self::Internal { reason }
     }
 
     pub(crate) fn unknown_name(
@@ -44,7 +67,7 @@ impl Error {
         known: impl Iterator<Item = &'static str>,
     ) -> Self {
         let known = known.collect::<Vec<_>>().join(", ");
-        Self::InvalidSetting(format!("no {what} is named `{name}`; choose from: {known}"))
+        Self::invalid_setting(format!("no {what} is named `{name}`; choose from: {known}"))
     }
 
     pub(crate) fn from_loading(cause: bpfhone_measure::Error) -> Self {
@@ -55,9 +78,13 @@ impl Error {
             | Cause::UnknownProgramType(_)
             | Cause::UnknownLoader(_)
             | Cause::UnknownVariable { .. }
-            | Cause::BadValue { .. }
-            | Cause::ExternalBtf { .. } => Self::invalid_setting(cause),
-            _ => Self::CannotVerify(cause.to_string()),
+            | Cause::BadValue { .. } => Self::invalid_setting(cause),
+            Cause::ExternalBtf { .. } => {
+                Self::invalid_setting(format!("cannot use the external BTF {cause}"))
+            }
+            _ => Self::CannotVerify {
+                reason: cause.to_string(),
+            },
         }
     }
 }

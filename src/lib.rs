@@ -23,9 +23,6 @@
 #![forbid(unsafe_code)]
 
 mod blame;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
 mod error;
 mod load_settings;
 mod optimizer;
@@ -33,6 +30,15 @@ mod pass;
 mod report;
 mod target;
 mod verification;
+
+// The command is the binary's alone. Only unit tests compile it here too, where they can run it
+// with a faulty pass: neither the library nor the binary has a way to ask for one.
+#[cfg(all(test, feature = "cli"))]
+extern crate self as bpfhone;
+#[cfg(all(test, feature = "cli"))]
+mod cli;
+#[cfg(all(test, feature = "cli"))]
+mod fault_tests;
 
 pub use error::Error;
 pub use load_settings::{LoadSettings, Loader};

@@ -55,8 +55,8 @@ impl fmt::Display for Loader {
 /// The choices that your application makes when it loads an object, for
 /// [`Optimizer::verify`](crate::Optimizer::verify) to make too. They never change the output.
 ///
-/// By default every program is loaded, with the type that its section's name implies. Names and
-/// values are checked against the object when it is optimized.
+/// By default every program is loaded, with the type that its section or argument implies. Names
+/// and values are checked against the object when it is optimized.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct LoadSettings {

@@ -72,7 +72,7 @@ pub struct Optimizer {
     skipped: Vec<Pass>,
     fuse_atomics: bool,
     verify: Option<LoadSettings>,
-    /// Tests put a faulty pipeline here, to see that verification catches it.
+    /// Unit tests put a faulty pipeline here, to see that verification catches it.
     pub(crate) pipeline: fn(&mut Module, &Options) -> Vec<opt::FunctionReport>,
 }
 
@@ -146,7 +146,7 @@ impl Optimizer {
     ///         let verification = optimized.report.verification.unwrap();
     ///         assert_eq!(verification.programs[0].outcome, Outcome::Passed);
     ///     }
-    ///     Err(error @ (Error::NoPrivileges | Error::CannotVerify(_))) => eprintln!("{error}"),
+    ///     Err(error @ (Error::NoPrivileges | Error::CannotVerify { .. })) => eprintln!("{error}"),
     ///     Err(error) => return Err(error.into()),
     /// }
     /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -195,9 +195,7 @@ impl Optimizer {
     fn rewrite(&self, object: &Object, options: &Options) -> Result<Optimized, Error> {
         let mut module = object.module().clone();
         let reports = (self.pipeline)(&mut module, options);
-        let written = object
-            .write(&module)
-            .map_err(|cause| Error::Internal(cause.to_string()))?;
+        let written = object.write(&module).map_err(Error::internal)?;
         let functions = std::iter::zip(&module.functions, reports)
             .map(|(function, report)| FunctionReport::new(function, report));
         Ok(Optimized {

@@ -1,6 +1,7 @@
 //! The passes, by name.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use bpfhone_bytecode_opt as opt;
@@ -8,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use crate::Error;
 
-/// One kind of rewrite. It parses from its name, and prints and serializes as that.
+/// One kind of rewrite. It parses from its name, and prints, serializes and compares as that.
 ///
 /// Which passes exist may change from release to release.
 ///
@@ -27,6 +28,10 @@ impl Pass {
     /// Every pass, in the order in which they run.
     pub fn all() -> impl Iterator<Item = Self> {
         opt::PASSES.iter().map(Self)
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        opt::Pass::named(name).map(Self)
     }
 
     /// The name by which it is selected.
@@ -53,12 +58,23 @@ impl PartialEq for Pass {
 
 impl Eq for Pass {}
 
+impl PartialEq<&str> for Pass {
+    fn eq(&self, name: &&str) -> bool {
+        self.name() == *name
+    }
+}
+
+impl Hash for Pass {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
+}
+
 impl FromStr for Pass {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        opt::Pass::named(name)
-            .map(Self)
+        Self::named(name)
             .ok_or_else(|| Error::unknown_name("pass", name, Self::all().map(Self::name)))
     }
 }

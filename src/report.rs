@@ -4,7 +4,7 @@ use bpfhone_bytecode_opt as opt;
 use bpfhone_program::Function;
 use serde::Serialize;
 
-use crate::{KernelVersion, Outcome, ProgramVerification, Verification};
+use crate::{KernelVersion, Outcome, Pass, ProgramVerification, Verification};
 
 /// What became of an object. It serializes to the fields of `bpfhone optimize --json`.
 ///
@@ -59,8 +59,8 @@ pub struct FunctionReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct PassReport {
-    /// The pass's name.
-    pub pass: String,
+    /// The pass.
+    pub pass: Pass,
     /// How many rewrites it made.
     pub rewrites: usize,
     /// How many slots went with them. Code that it only made dead counts for `dead-code`.
@@ -71,8 +71,8 @@ pub struct PassReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct SkippedRewrite {
-    /// The pass's name.
-    pub pass: String,
+    /// The pass.
+    pub pass: Pass,
     /// Why, for people.
     pub reason: String,
     /// A value for [`Optimizer::kernel`](crate::Optimizer::kernel) that lifts the objection.
@@ -83,16 +83,20 @@ pub struct SkippedRewrite {
 
 impl FunctionReport {
     pub(crate) fn new(function: &Function, report: opt::FunctionReport) -> Self {
-        let passes = report.passes.iter().map(|effect| PassReport {
-            pass: effect.pass.to_owned(),
-            rewrites: effect.rewrites,
-            slots_saved: effect.saved,
+        let passes = report.passes.iter().filter_map(|effect| {
+            Some(PassReport {
+                pass: Pass::named(effect.pass)?,
+                rewrites: effect.rewrites,
+                slots_saved: effect.saved,
+            })
         });
-        let skipped = report.skipped.iter().map(|skipped| SkippedRewrite {
-            pass: skipped.pass.to_owned(),
-            reason: skipped.reason.to_owned(),
-            needs_kernel: skipped.needs_kernel.map(KernelVersion),
-            count: skipped.count,
+        let skipped = report.skipped.iter().filter_map(|skipped| {
+            Some(SkippedRewrite {
+                pass: Pass::named(skipped.pass)?,
+                reason: skipped.reason.to_owned(),
+                needs_kernel: skipped.needs_kernel.map(KernelVersion),
+                count: skipped.count,
+            })
         });
         Self {
             name: function.name.clone(),

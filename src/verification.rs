@@ -9,6 +9,9 @@ use crate::{Loader, Pass};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
+    /// The running kernel's release, as `uname -r` prints it, if `/proc` tells. The outcomes
+    /// hold for this kernel, not for every one that the output is meant for.
+    pub kernel_release: Option<String>,
     /// The loader that loaded both objects.
     pub loader: Loader,
     /// The programs, in the object's order.
@@ -72,7 +75,8 @@ pub struct Figures {
     pub peak_states: u64,
     /// The time that it took.
     pub verification_microseconds: u64,
-    /// Bytes of stack, summed over the program's functions.
+    /// Bytes of stack in the deepest chain of calls. Older kernels give only each function's
+    /// frame, and there this is their sum.
     pub stack_depth: u64,
     /// Bytes of machine code.
     pub jited_bytes: u64,
@@ -93,7 +97,9 @@ pub struct Rejection {
 impl Verification {
     pub(crate) fn new(comparison: measure::Comparison) -> Self {
         let programs = comparison.programs.into_iter();
+        let release = std::fs::read_to_string("/proc/sys/kernel/osrelease");
         Self {
+            kernel_release: release.ok().map(|release| release.trim().to_owned()),
             loader: Loader::from_internal(comparison.loader),
             programs: programs.map(ProgramVerification::new).collect(),
         }

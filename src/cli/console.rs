@@ -21,6 +21,8 @@ const JSON_VERSION: u32 = 1;
 pub struct Console<'a> {
     /// Whether standard output is to hold one JSON document and nothing else.
     pub wants_json: bool,
+    /// Whether standard output holds an object, so that all text goes to standard error.
+    pub stdout_is_taken: bool,
     stdout: &'a mut dyn Write,
     stderr: &'a mut dyn Write,
     /// The first failure to write. Commands carry on, so that their exit status stays true.
@@ -31,6 +33,7 @@ impl<'a> Console<'a> {
     pub fn new(stdout: &'a mut dyn Write, stderr: &'a mut dyn Write) -> Self {
         Self {
             wants_json: false,
+            stdout_is_taken: false,
             stdout,
             stderr,
             stdout_error: None,
@@ -57,7 +60,9 @@ impl<'a> Console<'a> {
 
     /// Prints text of our own as it is.
     pub fn trusted(&mut self, text: &str) {
-        if self.stdout_error.is_none() {
+        if self.stdout_is_taken {
+            let _ = self.stderr.write_all(text.as_bytes());
+        } else if self.stdout_error.is_none() {
             self.stdout_error = self.stdout.write_all(text.as_bytes()).err();
         }
     }
@@ -71,10 +76,10 @@ impl<'a> Console<'a> {
             body: T,
         }
         let version = JSON_VERSION;
-        match serde_json::to_string_pretty(&Document { version, body }) {
-            Ok(text) => self.trusted(&(harden_json(&text) + "\n")),
-            Err(error) => self.stdout_error = Some(error.into()),
-        }
+        let document = Document { version, body };
+        let written = serde_json::to_writer_pretty(HardenedJson(self.stdout), &document);
+        self.stdout_error = written.err().map(io::Error::from);
+        self.blank_line();
     }
 
     /// Prints one line on standard error, after what standard output has so far.
@@ -122,17 +127,25 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe)
 }
 
-/// Escapes the active characters that JSON allows raw. They can only be inside strings.
-fn harden_json(json: &str) -> String {
-    let mut safe = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c != '\n' && is_active(c) {
-            let _ = write!(safe, "\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
+/// Escapes the active characters that JSON allows raw. They can only be inside strings, which
+/// serde_json never splits within a character.
+struct HardenedJson<'a>(&'a mut dyn Write);
+
+impl Write for HardenedJson<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut rest = str::from_utf8(bytes).map_err(io::Error::other)?;
+        let needs_escape = |&(_, c): &(usize, char)| c != '\n' && is_active(c);
+        while let Some((index, c)) = rest.char_indices().find(needs_escape) {
+            write!(self.0, "{}\\u{:04x}", &rest[..index], u32::from(c))?;
+            rest = &rest[index + c.len_utf8()..];
         }
+        self.0.write_all(rest.as_bytes())?;
+        Ok(bytes.len())
     }
-    safe
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// `1 slot`, `2 slots`
@@ -153,7 +166,9 @@ mod tests {
 
     #[test]
     fn hardened_json_means_the_same() {
-        let json = harden_json(&serde_json::to_string(HOSTILE).unwrap());
+        let mut json = Vec::new();
+        serde_json::to_writer(HardenedJson(&mut json), HOSTILE).unwrap();
+        let json = String::from_utf8(json).unwrap();
         assert!(!json.contains(is_active));
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
     }

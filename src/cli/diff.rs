@@ -7,14 +7,16 @@ use serde::Serialize;
 use super::changes::{self, Change, ChangedLine, FunctionChanges};
 use super::console::{BAD, Console, FAINT, GOOD, HEADING, PLAIN, counted};
 use super::failure::{Failure, Status};
-use super::files;
+use super::input;
 use super::listing::layout;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The first eBPF object
+    #[arg(value_name = "A.o")]
     before: PathBuf,
     /// The second eBPF object
+    #[arg(value_name = "B.o")]
     after: PathBuf,
 }
 
@@ -26,8 +28,8 @@ struct Document<'a> {
 }
 
 pub fn run(arguments: &Arguments, console: &mut Console) -> Result<Status, Failure> {
-    let before = files::read_object(&arguments.before)?;
-    let after = files::read_object(&arguments.after)?;
+    let before = input::read_object(&arguments.before)?;
+    let after = input::read_object(&arguments.after)?;
     let changes = changes::between(&before, &after);
     if console.wants_json {
         console.json(&Document {

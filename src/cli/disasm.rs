@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use super::console::{Console, DOUBTFUL, FAINT, HEADING, PLAIN, counted};
 use super::failure::{Failure, Status};
-use super::files;
+use super::input;
 use super::listing::{Listing, Source, layout};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The eBPF object
+    /// The eBPF object, or - for standard input
+    #[arg(value_name = "IN.o")]
     object: PathBuf,
     /// Show only this function; may be repeated
     #[arg(long = "function", value_name = "NAME")]
@@ -21,7 +22,7 @@ pub struct Arguments {
 
 #[derive(Serialize)]
 struct Document<'a> {
-    file: String,
+    input: String,
     functions: Vec<Disassembly<'a>>,
 }
 
@@ -45,7 +46,7 @@ struct Instruction<'a> {
 }
 
 pub fn run(arguments: &Arguments, console: &mut Console) -> Result<Status, Failure> {
-    let object = files::read_object(&arguments.object)?;
+    let object = input::read_object(&arguments.object)?;
     let functions = &object.module().functions;
     let known: Vec<&str> = functions.iter().map(|function| &*function.name).collect();
     let wanted = &arguments.functions;
@@ -63,7 +64,7 @@ pub fn run(arguments: &Arguments, console: &mut Console) -> Result<Status, Failu
         .map(|listing| Disassembly::new(&listing));
     if console.wants_json {
         console.json(&Document {
-            file: arguments.object.display().to_string(),
+            input: arguments.object.display().to_string(),
             functions: functions.collect(),
         });
     } else if known.is_empty() {

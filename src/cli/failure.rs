@@ -1,12 +1,13 @@
 //! Exit statuses, and how failures are told.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+use bpfhone::Error;
 use serde::Serialize;
 
 use super::console::{BAD, Console, PLAIN};
-use crate::Error;
 
 /// The process's exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,18 +51,34 @@ impl Failure {
     /// The library's `error`, met while working on `file`.
     pub fn new(file: &Path, error: &Error) -> Self {
         let kind = match error {
-            Error::InvalidObject(_) => Kind::InvalidObject,
-            Error::InvalidSetting(_) => Kind::Usage,
+            Error::InvalidObject { .. } => Kind::InvalidObject,
+            Error::InvalidSetting { .. } => Kind::Usage,
             Error::NoPrivileges => Kind::NoPrivileges,
-            Error::CannotVerify(_) => Kind::CannotVerify,
+            Error::CannotVerify { .. } => Kind::CannotVerify,
             Error::Regression(_) => Kind::Regression,
-            Error::Internal(_) => Kind::Internal,
+            _ => Kind::Internal,
         };
         Self::about(file, kind, error.to_string())
     }
 
-    pub fn io(file: &Path, cause: &io::Error) -> Self {
-        Self::about(file, Kind::Io, cause.to_string())
+    pub fn invalid_object(file: &Path, cause: impl Display) -> Self {
+        Self::about(file, Kind::InvalidObject, cause.to_string())
+    }
+
+    pub fn cannot_read(file: &Path, cause: &io::Error) -> Self {
+        Self::about(file, Kind::Io, format!("cannot read: {}", explain(cause)))
+    }
+
+    pub fn cannot_write(file: &Path, cause: &io::Error) -> Self {
+        Self::about(file, Kind::Io, format!("cannot write: {}", explain(cause)))
+    }
+
+    pub fn bug(cause: impl Display) -> Self {
+        Self {
+            kind: Kind::Internal,
+            file: None,
+            message: format!("{cause}; this is a bug in bpfhone"),
+        }
     }
 
     pub fn usage(file: &Path, message: impl Into<String>) -> Self {
@@ -94,6 +111,13 @@ impl Failure {
             console.json(&Document { error: self });
         }
     }
+}
+
+/// The system's words for `cause`, without Rust's `(os error 2)`.
+fn explain(cause: &io::Error) -> String {
+    let mut text = cause.to_string();
+    text.truncate(text.rfind(" (os error ").unwrap_or(text.len()));
+    text
 }
 
 /// Prints what clap has to say: a usage error, or the help or version that was asked for.

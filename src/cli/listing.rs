@@ -9,6 +9,9 @@ use bpfhone_program::{
 };
 use serde::Serialize;
 
+/// Source text is repeated for each instruction, and generated code can have enormous lines.
+const MAX_SOURCE_BYTES: usize = 256;
+
 /// A label or an instruction.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -161,7 +164,7 @@ impl<'a> Line<'a> {
             file: &source.file,
             line: source.line,
             column: source.column,
-            text: &source.text,
+            text: &source.text[..source.text.floor_char_boundary(MAX_SOURCE_BYTES)],
         })
     }
 }
@@ -170,8 +173,10 @@ impl Source<'_> {
     /// `; firewall.c:12: return XDP_DROP;`
     pub fn comment(&self) -> String {
         let file = self.file.rsplit('/').next().unwrap_or(self.file);
-        let comment = format!("; {file}:{}: {}", self.line, self.text.trim());
-        comment.trim_end().to_owned()
+        match self.text.trim() {
+            "" => format!("; {file}:{}", self.line),
+            text => format!("; {file}:{}: {text}", self.line),
+        }
     }
 }
 

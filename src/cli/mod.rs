@@ -1,33 +1,36 @@
-//! The `bpfhone` command. It lives in the library so that tests can run it with a faulty pass.
+//! The `bpfhone` command.
 
 mod changes;
 mod console;
 mod diff;
 mod disasm;
 mod failure;
-mod files;
+mod input;
 mod listing;
 mod optimize;
+mod output;
 mod passes;
 mod summary;
 mod table;
-#[cfg(test)]
-mod tests;
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use bpfhone::Optimizer;
 use clap::{Parser, Subcommand};
 
 use self::console::Console;
-use self::failure::{Failure, Status};
-use crate::Optimizer;
+use self::failure::Failure;
+pub use self::failure::Status;
 
 /// Makes compiled eBPF programs smaller and faster, with no change to their source or the kernel.
 #[derive(Parser)]
 #[command(
     name = "bpfhone",
+    bin_name = "bpfhone",
     version,
+    args_override_self = true,
     after_help = "Exit status: 0 success, 1 a finding, 2 bad input or usage."
 )]
 struct Arguments {
@@ -50,40 +53,44 @@ enum Command {
     Diff(diff::Arguments),
 }
 
-/// Runs the command with the process's arguments.
-pub fn main() -> ExitCode {
-    let words: Vec<OsString> = std::env::args_os().collect();
-    // Both streams drop colours unless they lead to a terminal and NO_COLOR is unset.
-    let mut stdout = std::io::BufWriter::new(anstream::stdout());
-    let mut stderr = anstream::stderr();
-    let status = run(
-        &words,
-        Optimizer::new(),
-        &mut Console::new(&mut stdout, &mut stderr),
-    );
-    ExitCode::from(status as u8)
-}
-
-fn run(words: &[OsString], optimizer: Optimizer, console: &mut Console) -> Status {
-    let result = match Arguments::try_parse_from(words) {
+/// Runs the command line `words`. Its flags are applied on top of `optimizer`.
+pub fn run(
+    words: &[OsString],
+    optimizer: Optimizer,
+    stdout: &mut dyn Write,
+    stderr: &mut dyn Write,
+) -> Status {
+    let console = &mut Console::new(stdout, stderr);
+    let status = match Arguments::try_parse_from(words) {
         Ok(arguments) => {
             console.wants_json = arguments.json;
-            match arguments.command {
-                Command::Optimize(arguments) => optimize::run(&arguments, optimizer, console),
-                Command::Passes => Ok(passes::run(console)),
-                Command::Disasm(arguments) => disasm::run(&arguments, console),
-                Command::Diff(arguments) => diff::run(&arguments, console),
-            }
+            // Even a bug must end in a documented exit status, and in JSON if that is wanted.
+            let command = AssertUnwindSafe(|| arguments.command.run(optimizer, console));
+            catch_unwind(command)
+                .unwrap_or_else(|_| Err(Failure::bug("the command panicked")))
+                .unwrap_or_else(|failure| failure.report(console))
         }
         Err(error) => {
             let mut options = words.iter().take_while(|word| *word != "--");
             console.wants_json = options.any(|word| word == "--json");
-            Ok(failure::report_usage(&error, console))
+            failure::report_usage(&error, console)
         }
     };
-    let status = result.unwrap_or_else(|failure| failure.report(console));
     match console.finish() {
         Ok(()) => status,
-        Err(cause) => Failure::io("standard output".as_ref(), &cause).report(console),
+        Err(cause) => {
+            Failure::cannot_write("standard output".as_ref(), &cause).report_as_text(console)
+        }
+    }
+}
+
+impl Command {
+    fn run(&self, optimizer: Optimizer, console: &mut Console) -> Result<Status, Failure> {
+        match self {
+            Self::Optimize(arguments) => optimize::run(arguments, optimizer, console),
+            Self::Passes => Ok(passes::run(console)),
+            Self::Disasm(arguments) => disasm::run(arguments, console),
+            Self::Diff(arguments) => diff::run(arguments, console),
+        }
     }
 }

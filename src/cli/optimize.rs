@@ -1,40 +1,37 @@
 //! `bpfhone optimize`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use bpfhone::{Arch, Error, Goal, KernelVersion, LoadSettings, Loader, Optimizer, Pass, Report};
+use bpfhone_program::Object;
 use serde::Serialize;
 
 use super::changes::{self, FunctionChanges};
 use super::console::{Console, DOUBTFUL, PLAIN};
 use super::failure::{Failure, Status};
-use super::{diff, files, passes, summary};
-use crate::{Arch, Error, Goal, KernelVersion, LoadSettings, Loader, Optimizer, Pass, Report};
+use super::output::Output;
+use super::{diff, input, summary};
 
 const VERIFICATION: &str = "Verification";
 
 #[derive(clap::Args)]
-#[command(override_usage = "bpfhone optimize [OPTIONS] <IN.o> --output <OUT.o>")]
 pub struct Arguments {
-    /// The eBPF object to optimize
-    #[arg(value_name = "IN.o", required_unless_present = "list_passes")]
-    input: Option<PathBuf>,
-    /// Where to write the result; may be the input
-    #[arg(
-        short,
-        long,
-        value_name = "OUT.o",
-        required_unless_present = "list_passes"
-    )]
-    output: Option<PathBuf>,
+    /// The eBPF object to optimize, or - for standard input
+    #[arg(value_name = "IN.o")]
+    input: PathBuf,
+    /// Where to write the result: any file, the input too, or - for standard output
+    #[arg(short, long, value_name = "OUT.o")]
+    output: PathBuf,
     /// What to favour where the two conflict
     #[arg(long, value_name = "speed|size", default_value = "speed")]
     goal: Goal,
-    /// The oldest kernel that the output must load on; without it, 4.19's verifier is assumed
+    /// The oldest kernel that the output must load on; 4.19's verifier if not given
     #[arg(long, value_name = "X.Y")]
     kernel: Option<KernelVersion>,
-    /// Every architecture that the output must load on: x86-64, arm64, arm, loongarch, mips,
+    /// The architectures that it must load on: x86-64, arm64, arm, loongarch, mips,
     /// powerpc, riscv, s390x, sparc
     #[arg(
+        verbatim_doc_comment,
         long,
         value_name = "ARCH,...",
         value_delimiter = ',',
@@ -44,19 +41,16 @@ pub struct Arguments {
     /// Also turn read-modify-write into atomics, which are shorter but slower
     #[arg(long)]
     fuse_atomics: bool,
-    /// Run these passes in place of the default ones, or `none`
+    /// Run these passes in place of the default ones, or `none`; see `bpfhone passes`
     #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_or_none)]
     passes: Vec<Option<Pass>>,
     /// Leave these passes out
     #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
     skip: Vec<Pass>,
-    /// List the passes and do nothing else
-    #[arg(long, conflicts_with_all = ["input", "output"])]
-    list_passes: bool,
     /// Show the code that changed
     #[arg(long)]
     diff: bool,
-    /// Load each program before and after, and write nothing if one stops loading; needs root
+    /// Load each program before and after; write nothing if one stops loading. Needs root
     #[arg(long, help_heading = VERIFICATION)]
     verify: bool,
     #[command(flatten)]
@@ -102,35 +96,27 @@ pub fn run(
     optimizer: Optimizer,
     console: &mut Console,
 ) -> Result<Status, Failure> {
-    let (Some(input), Some(output)) = (&arguments.input, &arguments.output) else {
-        // Only --list-passes excuses the two.
-        return Ok(passes::run(console));
-    };
-    if files::is_standard_output(output) {
-        let message = "standard output is for the report; name a file for the object";
-        return Err(Failure::usage(output, message));
-    }
-    let original = files::read(input)?;
+    let (input, output) = (&arguments.input, &arguments.output);
+    let destination = Output::choose(output, console)?;
+    let original = input::read(input)?;
     let optimized = match arguments.configure(optimizer).optimize(&original) {
         Ok(optimized) => optimized,
         Err(ref error @ Error::Regression(ref report)) => {
-            return Ok(report_regression(input, error, report, console));
+            return Ok(report_regression(arguments, error, report, console));
         }
         Err(error) => return Err(Failure::new(input, &error)),
     };
     // Whatever can fail comes before the output is touched.
+    let parse = |bytes| Object::parse(bytes).map_err(Failure::bug);
     let objects = match arguments.diff {
-        true => Some((
-            files::parse(input, &original)?,
-            files::parse(output, &optimized.bytes)?,
-        )),
+        true => Some((parse(&original)?, parse(&optimized.bytes)?)),
         false => None,
     };
-    files::write(output, &optimized.bytes)?;
-
     let diff = objects
         .as_ref()
         .map(|(before, after)| changes::between(before, after));
+    destination.write(&optimized.bytes)?;
+
     if console.wants_json {
         console.json(&Document {
             input: input.display().to_string(),
@@ -142,17 +128,18 @@ pub fn run(
     } else {
         diff::print(&diff.unwrap_or_default(), console);
         summary::print(&optimized.report, console);
-        console.line(PLAIN, &format!("wrote {}", output.display()));
+        console.line(PLAIN, &format!("wrote {destination}"));
     }
     Ok(Status::Success)
 }
 
 fn report_regression(
-    input: &Path,
+    arguments: &Arguments,
     error: &Error,
     report: &Report,
     console: &mut Console,
 ) -> Status {
+    let input = &arguments.input;
     let failure = Failure::new(input, error);
     if console.wants_json {
         console.json(&Document {
@@ -167,6 +154,9 @@ fn report_regression(
     }
     let status = failure.report_as_text(console);
     console.diagnostic(DOUBTFUL, "note: ", "nothing was written");
+    if let Some(hint) = too_old_a_kernel(arguments.kernel, report) {
+        console.diagnostic(DOUBTFUL, "note: ", &hint);
+    }
     for program in report.regressions() {
         if let Some(pass) = program.loads_without {
             let hint = format!("`{}` loads with --skip {pass}", program.name);
@@ -174,6 +164,13 @@ fn report_regression(
         }
     }
     status
+}
+
+/// A kernel older than `--kernel` may refuse what a pass was right to do.
+fn too_old_a_kernel(oldest: Option<KernelVersion>, report: &Report) -> Option<String> {
+    let release = report.verification.as_ref()?.kernel_release.as_ref()?;
+    let (running, oldest) = (release.parse::<KernelVersion>().ok()?, oldest?);
+    (running < oldest).then(|| format!("this kernel is {running}, older than --kernel {oldest}"))
 }
 
 impl Arguments {

@@ -1,11 +1,11 @@
 //! `bpfhone passes`
 
+use bpfhone::Pass;
 use serde::Serialize;
 
 use super::console::{Console, PLAIN};
 use super::failure::Status;
 use super::table::{Align::Left, Table};
-use crate::Pass;
 
 #[derive(Serialize)]
 struct Document {

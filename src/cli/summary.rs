@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use anstyle::Style;
+use bpfhone::{Figures, FunctionReport, Load, Outcome, ProgramVerification, Report, Verification};
 
 use super::console::{BAD, Console, DOUBTFUL, FAINT, HEADING, PLAIN, counted};
 use super::table::Align::{Left, Right};
 use super::table::Table;
-use crate::{Figures, FunctionReport, Load, Outcome, ProgramVerification, Report, Verification};
 
 pub fn print(report: &Report, console: &mut Console) {
     print_functions(report, console);
@@ -74,7 +74,11 @@ fn what_happened(function: &FunctionReport) -> String {
     if let Some(reason) = &function.kept {
         return format!("kept: {reason}");
     }
-    let passes: Vec<&str> = function.passes.iter().map(|effect| &*effect.pass).collect();
+    let passes: Vec<&str> = function
+        .passes
+        .iter()
+        .map(|effect| effect.pass.name())
+        .collect();
     passes.join(", ")
 }
 
@@ -83,7 +87,7 @@ fn print_skipped(report: &Report, console: &mut Console) {
     let mut reasons = BTreeMap::<_, (usize, Vec<&str>)>::new();
     for function in &report.functions {
         for skipped in &function.skipped {
-            let reason = (&skipped.pass, &skipped.reason, skipped.needs_kernel);
+            let reason = (skipped.pass.name(), &skipped.reason, skipped.needs_kernel);
             let (count, functions) = reasons.entry(reason).or_default();
             *count += skipped.count;
             functions.push(&function.name);
@@ -145,15 +149,20 @@ fn print_verification(verification: &Verification, console: &mut Console) {
         print_rejection(program, console);
     }
     let tally = tally(programs);
-    console.line(PLAIN, &format!("{tally} (loader: {})", verification.loader));
+    let kernel = verification.kernel_release.as_deref().unwrap_or("unknown");
+    let loader = verification.loader;
+    console.line(
+        PLAIN,
+        &format!("{tally} (kernel {kernel}, loader {loader})"),
+    );
 }
 
 fn describe(outcome: Outcome) -> (Style, &'static str) {
     match outcome {
         Outcome::Passed => (PLAIN, "passed"),
         Outcome::NowLoads => (PLAIN, "now loads"),
-        Outcome::Unverified => (DOUBTFUL, "unverified"),
         Outcome::Regressed => (BAD, "regressed"),
+        _ => (DOUBTFUL, "unverified"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `--verify` against the kernel, with a pipeline that really breaks or mends a program.
+//! The command against the kernel, with a pipeline that really breaks or mends a program.
 
 use std::fs;
 use std::path::Path;
@@ -8,8 +8,8 @@ use bpfhone_program::{AluOp, Block, Module, Object, Op, Operand, Reg, Width};
 use bpfhone_testkit::{can_load_programs, firewall_object};
 use serde_json::Value;
 
-use super::{Console, Status, run};
 use crate::Optimizer;
+use crate::cli::{Status, run};
 
 type Pipeline = fn(&mut Module, &Options) -> Vec<FunctionReport>;
 
@@ -80,11 +80,7 @@ fn verify(pipeline: Pipeline, input: &Path, flags: &[&str]) -> Ending {
     let mut optimizer = Optimizer::new();
     optimizer.pipeline = pipeline;
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    let status = run(
-        &words,
-        optimizer,
-        &mut Console::new(&mut stdout, &mut stderr),
-    );
+    let status = run(&words, optimizer, &mut stdout, &mut stderr);
     Ending {
         status,
         stdout: String::from_utf8(stdout).unwrap(),
@@ -112,6 +108,29 @@ fn a_regression_names_its_pass_and_writes_nothing() {
 }
 
 #[test]
+fn a_regression_on_a_kernel_older_than_the_target_says_so() {
+    if !can_load_programs() {
+        return;
+    }
+    let hints = |kernel| {
+        let ending = verify(faulty_pass, &firewall_object(), &["--kernel", kernel]);
+        assert_eq!(ending.status, Status::Finding);
+        ending.stderr.contains("older than --kernel")
+    };
+    assert!(hints("99.0"));
+    assert!(!hints("4.19"));
+}
+
+#[test]
+fn a_panic_is_reported_as_a_bug_and_writes_nothing() {
+    let ending = verify(|_, _| panic!("a bug"), &firewall_object(), &["--json"]);
+    assert_eq!(ending.status, Status::BadInput);
+    assert_eq!(ending.output, EARLIER_OUTPUT);
+    let json: Value = serde_json::from_str(&ending.stdout).unwrap();
+    assert_eq!(json["error"]["kind"], "internal");
+}
+
+#[test]
 fn a_regression_is_one_json_document() {
     if !can_load_programs() {
         return;
@@ -123,6 +142,7 @@ fn a_regression_is_one_json_document() {
     let program = &json["verification"]["programs"][0];
     assert_eq!(program["outcome"], "regressed");
     assert_eq!(program["pass_at_fault"], "dead-code");
+    assert_eq!(program["loads_without"], "dead-code");
     assert_eq!(program["after"]["status"], "rejected");
 }
 

@@ -1,0 +1,44 @@
+//! Reads input files, within bounds.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+
+use bpfhone_program::{Object, ReadError};
+
+use super::failure::Failure;
+
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+const MAX_BYTES: u64 = Object::MAX_BYTES as u64;
+
+pub fn read_object(path: &Path) -> Result<Object, Failure> {
+    Object::parse(&read(path)?).map_err(|cause| Failure::invalid_object(path, cause))
+}
+
+/// The contents of `path`, or enough of them to show that it is no object. `-` is standard input.
+pub fn read(path: &Path) -> Result<Vec<u8>, Failure> {
+    let failed = |cause| Failure::cannot_read(path, &cause);
+    if path.as_os_str() == "-" {
+        if io::stdin().is_terminal() {
+            return Err(Failure::usage(path, "standard input is a terminal"));
+        }
+        return read_bounded(io::stdin().lock()).map_err(failed);
+    }
+    let file = File::open(path).map_err(failed)?;
+    if file.metadata().map_err(failed)?.len() > MAX_BYTES {
+        return Err(Failure::invalid_object(path, ReadError::TooLarge));
+    }
+    read_bounded(file).map_err(failed)
+}
+
+/// A device or a pipe may be endless, so this stops once the parser is sure to refuse the bytes.
+fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut source = source.take(ELF_MAGIC.len() as u64);
+    source.read_to_end(&mut bytes)?;
+    if bytes == ELF_MAGIC {
+        source.set_limit(MAX_BYTES);
+        source.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}

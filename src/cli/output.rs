@@ -1,0 +1,141 @@
+//! Writes the output object. A file is replaced whole or not at all.
+
+use std::fmt;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use super::console::Console;
+use super::failure::Failure;
+
+/// Linux gives up on a chain of symbolic links at the same length.
+const MAX_LINKS: usize = 40;
+
+/// Where the object goes.
+pub struct Output<'a> {
+    path: &'a Path,
+    is_stdout: bool,
+}
+
+impl<'a> Output<'a> {
+    /// If `path` is standard output, this moves the console's text out of the object's way.
+    pub fn choose(path: &'a Path, console: &mut Console) -> Result<Self, Failure> {
+        let is_stdout = path.as_os_str() == "-" || is_stdout(path);
+        if is_stdout && console.wants_json {
+            let message = "--json needs standard output; name a file for the object";
+            return Err(Failure::usage(path, message));
+        }
+        if is_stdout && io::stdout().is_terminal() {
+            let message = "standard output is a terminal; redirect it, or name a file";
+            return Err(Failure::usage(path, message));
+        }
+        console.stdout_is_taken = is_stdout;
+        Ok(Self { path, is_stdout })
+    }
+
+    /// On failure, a regular file that was there is as it was.
+    pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
+        let path = self.path;
+        let written = if self.is_stdout {
+            let mut stdout = io::stdout().lock();
+            stdout.write_all(bytes).and_then(|()| stdout.flush())
+        } else {
+            match fs::metadata(path) {
+                // A directory fails here.
+                Ok(existing) if is_stream(path, &existing) => fs::write(path, bytes),
+                Ok(existing) => replace(path, Some(&existing), bytes),
+                Err(cause) if cause.kind() == ErrorKind::NotFound => replace(path, None, bytes),
+                Err(cause) => Err(cause),
+            }
+        };
+        written.map_err(|cause| Failure::cannot_write(path, &cause))
+    }
+}
+
+impl fmt::Display for Output<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_stdout {
+            f.write_str("standard output")
+        } else {
+            self.path.display().fmt(f)
+        }
+    }
+}
+
+/// Whether `path` must be written in place: a rename would destroy a device or a pipe, and would
+/// pass by whoever holds a descriptor such as `/dev/fd/3`.
+fn is_stream(path: &Path, existing: &Metadata) -> bool {
+    let is_descriptor = |link: PathBuf| {
+        let directory = fs::canonicalize(directory_of(&link)).unwrap_or_default();
+        directory.ends_with("fd")
+            && ["/proc", "/dev"]
+                .iter()
+                .any(|root| directory.starts_with(root))
+    };
+    !existing.is_file() || link_chain(path).any(is_descriptor)
+}
+
+fn replace(path: &Path, existing: Option<&Metadata>, bytes: &[u8]) -> io::Result<()> {
+    let path = link_chain(path).last().unwrap_or_default();
+    let directory = directory_of(&path);
+    // Opened as any new file is, so that the umask decides its mode.
+    let temporary = tempfile::Builder::new()
+        .prefix(".bpfhone-")
+        .make_in(directory, |path| File::create_new(path));
+    let mut temporary = temporary.map_err(|cause| {
+        let message = format!("no file can be made in {}: {cause}", directory.display());
+        io::Error::new(cause.kind(), message)
+    })?;
+    let file = temporary.as_file_mut();
+    if let Some(existing) = existing {
+        keep_owner(file, existing);
+        file.set_permissions(existing.permissions())?;
+    }
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    temporary.persist(path)?;
+    Ok(())
+}
+
+fn directory_of(path: &Path) -> &Path {
+    let parent = path.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
+}
+
+/// `path` and all that it leads to. Unlike `canonicalize`, this reaches a file yet to be made.
+fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let step = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), step).take(MAX_LINKS + 1)
+}
+
+/// `sudo bpfhone optimize --verify` must not take a file away from its owner.
+#[cfg(unix)]
+fn keep_owner(file: &File, existing: &Metadata) {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    // Only root may give a file away, and for anyone else that is no reason to fail.
+    let _ = fchown(file, Some(existing.uid()), Some(existing.gid()))
+        .or_else(|_| fchown(file, None, Some(existing.gid())));
+}
+
+/// Whether an object written to `path` would be mixed up with the text on standard output.
+#[cfg(unix)]
+fn is_stdout(path: &Path) -> bool {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::MetadataExt;
+    let Ok(existing) = fs::metadata(path) else {
+        return false;
+    };
+    let is_same = |other: Metadata| (other.dev(), other.ino()) == (existing.dev(), existing.ino());
+    let stdout = io::stdout().as_fd().try_clone_to_owned().map(File::from);
+    is_stream(path, &existing)
+        && stdout.and_then(|file| file.metadata()).is_ok_and(is_same)
+        && !fs::metadata("/dev/null").is_ok_and(is_same)
+}
+
+#[cfg(not(unix))]
+fn keep_owner(_: &File, _: &Metadata) {}
+
+#[cfg(not(unix))]
+fn is_stdout(_: &Path) -> bool {
+    false
+}
