@@ -1,0 +1,131 @@
+//! What `optimize` writes and reports.
+
+use bpfhone::{Arch, Goal, Optimizer};
+use bpfhone_testkit::limiter_object;
+
+use crate::objects::{self, DEAD_INSTRUCTION};
+use crate::sandbox::{Run, Sandbox, assert_fields, assert_mentions, items, named};
+
+#[test]
+fn the_json_report_describes_the_file_that_was_written() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.run("optimize in.o -o new.o --json").succeeds();
+    assert_eq!(run.stderr(), "");
+    let report = run.json();
+    assert_fields(
+        &report,
+        "version input output slots_before slots_after functions notices verification",
+    );
+    assert!(report["slots_after"].as_u64() < report["slots_before"].as_u64());
+    assert!(report["verification"].is_null());
+
+    for (file, size) in [("in.o", "slots_before"), ("new.o", "slots_after")] {
+        let listing = sandbox.run(&format!("disasm {file} --json")).json();
+        let mut total = 0;
+        for function in items(&listing["functions"]) {
+            let reported = named(&report["functions"], function["name"].as_str().unwrap());
+            assert_eq!(reported[size], function["slots"]);
+            total += function["slots"].as_u64().unwrap();
+        }
+        assert_eq!(report[size], total);
+    }
+    let program = named(&report["functions"], "firewall");
+    assert_fields(
+        program,
+        "name section slots_before slots_after passes skipped kept",
+    );
+    assert_fields(&program["passes"][0], "pass rewrites slots_saved");
+}
+
+#[test]
+fn the_table_has_each_function_with_its_sizes_and_passes() {
+    let sandbox = Sandbox::new();
+    let report = sandbox.run("optimize in.o -o new.o --json").json();
+    let table = sandbox.run("optimize in.o -o new.o").succeeds().stdout();
+    for function in items(&report["functions"]) {
+        let name = function["name"].as_str().unwrap();
+        let row = table.lines().find(|line| line.starts_with(name)).unwrap();
+        let sizes = ["slots_before", "slots_after"].map(|size| function[size].to_string());
+        assert_eq!(row.split_whitespace().collect::<Vec<_>>()[1..3], sizes);
+        for effect in items(&function["passes"]) {
+            assert_mentions(row, &[effect["pass"].as_str().unwrap()]);
+        }
+    }
+    assert_mentions(&table, &["dead-code", "total", "wrote new.o"]);
+}
+
+#[test]
+fn each_flag_means_what_the_library_setting_does() {
+    let sandbox = Sandbox::new();
+    let recent = || Optimizer::new().kernel("6.12".parse().unwrap());
+    for (flags, optimizer) in [
+        ("--goal speed", Optimizer::new()),
+        ("--goal size", Optimizer::new().goal(Goal::Size)),
+        ("--goal size --goal speed", Optimizer::new()),
+        ("--kernel 6.12.9-amd64", recent()),
+        ("--kernel 6.12 --goal size", recent().goal(Goal::Size)),
+        ("--kernel 6.12 --fuse-atomics", recent().fuse_atomics(true)),
+        (
+            "--arch x86_64,riscv64",
+            Optimizer::new().architectures([Arch::RiscV]),
+        ),
+    ] {
+        sandbox
+            .run(&format!("optimize in.o -o new.o {flags}"))
+            .succeeds();
+        let expected = optimizer.optimize(&sandbox.read("in.o")).unwrap();
+        assert!(sandbox.read("new.o") == expected.bytes, "{flags}");
+    }
+}
+
+#[test]
+fn the_output_depends_on_neither_privileges_nor_threads() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.o", &std::fs::read(limiter_object()).unwrap());
+    sandbox
+        .run_unprivileged("optimize in.o -o user.o")
+        .succeeds();
+    for threads in ["1", "5"] {
+        let mut command = sandbox.command("optimize in.o -o new.o");
+        Run::of(command.env("RAYON_NUM_THREADS", threads)).succeeds();
+        assert!(sandbox.read("new.o") == sandbox.read("user.o"));
+    }
+}
+
+#[test]
+fn dropped_dwarf_gets_a_notice() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.o", &objects::firewall());
+    sandbox
+        .run("optimize in.o -o new.o")
+        .prints(&["note: DWARF"]);
+    let report = sandbox.run("optimize in.o -o new.o --json").json();
+    assert_mentions(&report["notices"].to_string(), &["DWARF"]);
+}
+
+#[test]
+fn a_function_that_cannot_be_decoded_is_kept_with_the_reason() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.o", &objects::undecodable());
+    let report = sandbox
+        .run("optimize in.o -o new.o --json")
+        .succeeds()
+        .json();
+    let program = named(&report["functions"], "firewall");
+    assert_eq!(program["slots_after"], program["slots_before"]);
+    let reason = format!("kept: {}", program["kept"].as_str().unwrap());
+    sandbox.run("optimize in.o -o new.o").prints(&[&reason]);
+}
+
+#[test]
+fn the_diff_flag_shows_what_the_diff_command_does() {
+    let sandbox = Sandbox::new();
+    let report = sandbox
+        .run("optimize in.o -o new.o --diff --json")
+        .succeeds()
+        .json();
+    let separate = sandbox.run("diff in.o new.o --json").exits(1).json();
+    assert_eq!(report["diff"], separate["diff"]);
+    let run = sandbox.run("optimize in.o -o new.o --diff").succeeds();
+    run.prints(&[DEAD_INSTRUCTION, "total"]);
+}
