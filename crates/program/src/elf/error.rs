@@ -48,4 +48,7 @@ pub enum WriteError {
     /// The named function refers to something that the object has no way to name from there.
     #[error("function {0} refers to a function, symbol or record that the object cannot name")]
     Unlinkable(String),
+    /// The new code needs tables of relocations for which the section table has no room.
+    #[error("the object would have more than 65,279 sections")]
+    TooManySections,
 }

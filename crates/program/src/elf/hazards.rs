@@ -1,5 +1,7 @@
 //! Finds the functions that must keep their code because of what surrounds them.
 
+use std::collections::BTreeSet;
+
 use super::file::Place;
 use super::layout::Layout;
 use super::references::{Form, instruction_form, slots, stands_alone};
@@ -22,6 +24,7 @@ pub(super) fn find(layout: &Layout) -> Vec<Option<String>> {
     };
     hazards.check_jump_tables();
     hazards.check_references();
+    hazards.check_callee_offsets();
     hazards.check_symbols();
     hazards.check_relocations();
     hazards.check_records();
@@ -69,7 +72,10 @@ impl Hazards<'_> {
             extents,
             ..
         } = self.layout;
-        for &section in &references.untraceable {
+        for &(from, section) in &references.untraceable {
+            self.keep(extents.containing(from), || {
+                "it refers to code at a place where no instruction starts".to_owned()
+            });
             self.freeze(
                 section,
                 "something refers to its section in a way that cannot be followed",
@@ -93,6 +99,24 @@ impl Hazards<'_> {
             self.keep(base.and_then(|base| extents.interrupted_by(base)), || {
                 "a relocation names a label inside it".to_owned()
             });
+        }
+    }
+
+    /// aya tells callees apart by their offsets alone, whatever their sections, so two must not
+    /// come to share one. A section's first function stays at zero, and no other gets there.
+    fn check_callee_offsets(&mut self) {
+        let sections: BTreeSet<usize> = (self.layout.references.all.iter())
+            .filter(|reference| !matches!(reference.form, Form::Data(_)))
+            .filter(|reference| reference.target.offset > 0)
+            .map(|reference| reference.target.section)
+            .collect();
+        if sections.len() > 1 {
+            for section in sections {
+                self.freeze(
+                    section,
+                    "aya could confuse a function that moved in its section with one in another",
+                );
+            }
         }
     }
 

@@ -11,8 +11,8 @@ use crate::btf::Record;
 use crate::bytes::TextBudget;
 use crate::encoding::{Code, Link, Slot};
 use crate::{
-    Address, Block, Callee, CoreId, Function, FunctionId, LineId, Linkage, Module, ReadError,
-    SourceLine, Symbol, SymbolId, SymbolKind, Verbatim,
+    Address, Block, Callee, CoreId, Function, FunctionId, LineId, Linkage, Module, Parameter,
+    ReadError, SourceLine, Symbol, SymbolId, SymbolKind, Verbatim,
 };
 
 /// What the module's identifiers stand for in the file.
@@ -267,7 +267,7 @@ impl Lifter<'_> {
             Linkage::Static
         };
         // LLVM may drop the arguments of any function that it has made local, whatever BTF says.
-        let parameters = match types[..] {
+        let mut parameters = match types[..] {
             [id] if linkage == Linkage::Global
                 && is_exported
                 && records.btf.is_global_function(id) =>
@@ -276,6 +276,14 @@ impl Lifter<'_> {
             }
             _ => None,
         };
+        // libbpf has a hidden function verified as a static one, so nothing checks its pointers' types.
+        if symbols().any(|symbol| symbol.is_hidden()) {
+            for parameter in parameters.iter_mut().flatten() {
+                if *parameter == Parameter::PacketContext {
+                    *parameter = Parameter::Pointer;
+                }
+            }
+        }
         let (blocks, verbatim) = match body {
             Ok(blocks) => (blocks, None),
             Err(reason) => (

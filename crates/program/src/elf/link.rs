@@ -56,7 +56,7 @@ pub(super) fn link(
                 .unwrap_or(0),
         )
     })?;
-    Ok(out.emit(&keep_symbol))
+    out.emit(&keep_symbol)
 }
 
 impl<'a> Linker<'a> {

@@ -30,11 +30,11 @@ pub(super) struct Records {
 impl Records {
     pub fn read(file: &ElfFile, budget: &TextBudget) -> Result<Self, ReadError> {
         let mut records = Self {
-            ext_section: file.find_section(".BTF.ext"),
+            ext_section: file.find_data(".BTF.ext")?,
             sections: vec![SectionRecords::default(); file.sections.len()],
             ..Self::default()
         };
-        let btf_section = file.find_section(".BTF");
+        let btf_section = file.find_data(".BTF")?;
         if let Some(index) = btf_section {
             records.btf = Btf::parse(&file.sections[index].data, file.endian)?;
         }

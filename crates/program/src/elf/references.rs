@@ -43,8 +43,8 @@ pub(super) struct Reference {
 pub(super) struct References {
     /// Sorted by where they are.
     pub all: Vec<Reference>,
-    /// Code sections that something refers to in a way that cannot be followed.
-    pub untraceable: Vec<usize>,
+    /// Where each one that cannot be followed is, and the code section that it refers to.
+    pub untraceable: Vec<(Place, usize)>,
 }
 
 impl References {
@@ -121,7 +121,7 @@ impl References {
         });
         match reference {
             Some(reference) => self.all.push(reference),
-            None => self.untraceable.push(base.section),
+            None => self.untraceable.push((from, base.section)),
         }
     }
 

@@ -4,6 +4,7 @@ use object::elf::{self, FileHeader64, Rel64, SectionHeader64};
 use object::{Endianness, U64, pod};
 
 use super::{ElfFile, SHT_LLVM_ADDRSIG, Section};
+use crate::WriteError;
 
 /// The new index of each entry of a table that loses some.
 struct Renumbering(Vec<Option<u32>>);
@@ -30,7 +31,7 @@ impl Renumbering {
 impl ElfFile {
     /// The file, less its DWARF and the symbols for which `keep_symbol` is false.
     /// No remaining relocation may name one of those.
-    pub fn emit(mut self, keep_symbol: &[bool]) -> Vec<u8> {
+    pub fn emit(mut self, keep_symbol: &[bool]) -> Result<Vec<u8>, WriteError> {
         self.add_relocation_sections();
         let e = self.endianness();
         let sections =
@@ -42,28 +43,35 @@ impl ElfFile {
                     .is_none_or(|index| !self.sections[index].is_dwarf)
             }));
 
+        let kept: Vec<&Section> = (self.sections.iter())
+            .filter(|section| self.keeps(section))
+            .collect();
+        if kept.len() >= usize::from(elf::SHN_LORESERVE) {
+            return Err(WriteError::TooManySections);
+        }
+        let mut headers: Vec<_> = kept.iter().map(|section| section.header).collect();
+        // In their old order, sections need no more padding than they had.
+        let mut order: Vec<usize> = (0..kept.len()).collect();
+        order.sort_by_key(|&index| headers[index].sh_offset.get(e));
+
         let mut out = vec![0; size_of::<FileHeader64<Endianness>>()];
-        let mut headers = Vec::new();
-        for section in self.sections.iter().filter(|section| self.keeps(section)) {
-            let mut header = section.header;
+        for index in order {
+            let (section, header) = (kept[index], &mut headers[index]);
             let kind = header.sh_type.get(e);
-            if kind != elf::SHT_NULL {
-                // Nothing maps an object into memory, so no alignment beyond that of its tables matters.
-                out.resize(out.len().next_multiple_of(8), 0);
-                let start = out.len();
-                self.push_contents(&mut out, section, &sections, &symbols);
-                header.sh_offset.set(e, start as u64);
-                if kind != elf::SHT_NOBITS {
-                    header.sh_size.set(e, (out.len() - start) as u64);
-                }
-                header
-                    .sh_link
-                    .set(e, sections.or_zero(header.sh_link.get(e)));
-                header
-                    .sh_info
-                    .set(e, renumber_info(&header, &sections, &symbols, e));
+            if kind == elf::SHT_NULL {
+                continue;
             }
-            headers.push(header);
+            out.resize(out.len().next_multiple_of(section.alignment), 0);
+            let start = out.len();
+            self.push_contents(&mut out, section, &sections, &symbols);
+            header.sh_offset.set(e, start as u64);
+            if kind != elf::SHT_NOBITS {
+                header.sh_size.set(e, (out.len() - start) as u64);
+            }
+            let link = sections.or_zero(header.sh_link.get(e));
+            let info = renumber_info(header, &sections, &symbols, e);
+            header.sh_link.set(e, link);
+            header.sh_info.set(e, info);
         }
 
         out.resize(out.len().next_multiple_of(8), 0);
@@ -74,7 +82,7 @@ impl ElfFile {
         header.e_shstrndx.set(e, elf::SymbolSection(names as u16));
         out[..size_of_val(&header)].copy_from_slice(pod::bytes_of(&header));
         out.extend(pod::bytes_of_slice(&headers));
-        out
+        Ok(out)
     }
 
     /// The section that a relocation section applies to.
@@ -122,6 +130,7 @@ impl ElfFile {
             header.sh_flags.set(e, elf::SHF_INFO_LINK);
             header.sh_link.set(e, symbol_table.unwrap_or(0) as u32);
             header.sh_info.set(e, index as u32);
+            header.sh_offset.set(e, u64::MAX);
             header.sh_addralign.set(e, 8);
             header
                 .sh_entsize
@@ -129,6 +138,7 @@ impl ElfFile {
             self.sections.push(Section {
                 header,
                 name,
+                alignment: 8,
                 data: Vec::new(),
                 relocations: Vec::new(),
                 is_code: false,

@@ -8,7 +8,7 @@ mod parse;
 use object::Endianness;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 
-use crate::Endian;
+use crate::{Endian, ReadError};
 
 const SHT_LLVM_ADDRSIG: elf::SectionType = elf::SectionType(0x6fff_4c03);
 
@@ -51,12 +51,15 @@ impl Relocation {
 pub(super) struct Section {
     header: SectionHeader64<Endianness>,
     pub name: String,
-    /// Empty for the tables of symbols and relocations, which are held decoded.
+    /// What its position in the file must be a multiple of.
+    alignment: usize,
+    /// Empty for the tables of symbols and relocations, which are held decoded, and for DWARF.
     pub data: Vec<u8>,
     /// The relocations that apply to it, sorted by offset.
     pub relocations: Vec<Relocation>,
     pub is_code: bool,
-    /// Whether it holds DWARF, unwind tables included.
+    /// Whether it holds DWARF, unwind tables included, or names a file that does. Neither its
+    /// bytes nor its relocations are read.
     pub is_dwarf: bool,
 }
 
@@ -78,6 +81,14 @@ impl ElfSymbol {
 
     pub fn is_weak(&self) -> bool {
         self.entry.st_bind() == elf::STB_WEAK
+    }
+
+    /// Whether only the objects that are linked with this one can name it.
+    pub fn is_hidden(&self) -> bool {
+        matches!(
+            self.entry.st_visibility(),
+            elf::STV_HIDDEN | elf::STV_INTERNAL
+        )
     }
 
     pub fn is_function(&self) -> bool {
@@ -105,11 +116,24 @@ pub(super) struct ElfFile {
 }
 
 impl ElfFile {
-    /// The index of the section with this name, unless it is empty.
-    pub fn find_section(&self, name: &str) -> Option<usize> {
-        self.sections
-            .iter()
-            .position(|section| section.name == name && !section.data.is_empty())
+    /// The index of the data section with this name, unless it is empty. Fails if there are
+    /// several, since loaders differ in which they read.
+    pub fn find_data(&self, name: &str) -> Result<Option<usize>, ReadError> {
+        let mut named = (self.sections.iter().enumerate())
+            .filter(|(_, section)| section.name == name && !section.data.is_empty());
+        let Some((index, section)) = named.next() else {
+            return Ok(None);
+        };
+        let kind = section.header.sh_type.get(self.endianness());
+        if named.next().is_some() {
+            Err(ReadError::Corrupt(format!(
+                "it has several {name} sections"
+            )))
+        } else if section.is_code || kind != elf::SHT_PROGBITS {
+            Err(ReadError::Corrupt(format!("{name} is not a data section")))
+        } else {
+            Ok(Some(index))
+        }
     }
 
     /// Where a symbol is, if a code section defines it.

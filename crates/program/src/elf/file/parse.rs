@@ -1,14 +1,19 @@
 //! Reads and checks the container.
 
+use std::collections::HashSet;
+
 use object::elf::{self, FileHeader64, Rel64, SectionHeader64, Sym64};
 use object::{Endianness, pod};
 
-use super::{ElfFile, ElfSymbol, Relocation, Section};
+use super::{ElfFile, ElfSymbol, Relocation, SHT_LLVM_ADDRSIG, Section};
 use crate::bytes::{TextBudget, string_at};
 use crate::encoding::Slot;
 use crate::{Endian, ReadError};
 
 type Header = SectionHeader64<Endianness>;
+
+/// How the names of sections start that hold DWARF, index it, or name a file that holds it.
+const DWARF_PREFIXES: [&str; 4] = [".debug", ".zdebug", ".gdb_index", ".gnu_debug"];
 
 fn corrupt(cause: impl Into<String>) -> ReadError {
     ReadError::Corrupt(cause.into())
@@ -49,7 +54,14 @@ impl ElfFile {
             )?;
             file.read_symbols(contents[index], names, budget)?;
         }
+        let mut relocated = HashSet::new();
         for index in of_type(elf::SHT_REL) {
+            let target = headers[index].sh_info.get(e);
+            if !relocated.insert(target) {
+                return Err(corrupt(format!(
+                    "section {target} has several relocation sections"
+                )));
+            }
             file.read_relocations(index, contents[index])?;
         }
         Ok(file)
@@ -91,7 +103,9 @@ impl ElfFile {
             .sections
             .get(index)
             .ok_or("is in a section that does not exist")?;
-        if !section.is_code {
+        if section.header.sh_type.get(self.endianness()) == elf::SHT_REL {
+            Err("is in a relocation section")
+        } else if !section.is_code {
             Ok(())
         } else if symbol.value.saturating_add(symbol.size) > section.data.len() as u64 {
             Err("reaches beyond its section")
@@ -113,8 +127,12 @@ impl ElfFile {
             .sections
             .get(target_index)
             .ok_or_else(|| fault("applies to a section that does not exist"))?;
-        if !target.relocations.is_empty() {
-            return Err(fault("is not the only one for its section"));
+        if target.is_dwarf {
+            return Ok(());
+        }
+        let kind = target.header.sh_type.get(e);
+        if matches!(kind, elf::SHT_STRTAB | elf::SHT_GROUP | SHT_LLVM_ADDRSIG) {
+            return Err(fault("applies to a table"));
         }
         let mut relocations = Vec::with_capacity(entries.len());
         for entry in entries {
@@ -128,20 +146,17 @@ impl ElfFile {
                 .symbols
                 .get(relocation.symbol)
                 .ok_or_else(|| fault("names a symbol that does not exist"))?;
-            // DWARF may be compressed, and its offsets are then beyond its size.
-            if !target.is_dwarf {
-                if offset >= target.data.len() {
-                    return Err(fault("reaches beyond its section"));
-                }
-                if symbol
-                    .section
-                    .is_some_and(|index| self.sections[index].is_dwarf)
-                {
-                    return Err(unsupported(format!(
-                        "section {:?} refers to DWARF",
-                        target.name
-                    )));
-                }
+            if offset >= target.data.len() {
+                return Err(fault("reaches beyond its section"));
+            }
+            if symbol
+                .section
+                .is_some_and(|index| self.sections[index].is_dwarf)
+            {
+                return Err(unsupported(format!(
+                    "section {:?} refers to DWARF",
+                    target.name
+                )));
             }
             relocations.push(relocation);
         }
@@ -224,6 +239,9 @@ fn section_contents<'a>(
             contents.push(&bytes[..0]);
             continue;
         }
+        if offset < size_of::<FileHeader64<Endianness>>() as u64 {
+            return Err(corrupt(format!("section {index} overlaps the ELF header")));
+        }
         contents.push(
             slice(bytes, offset, size)
                 .ok_or_else(|| ReadError::Truncated(format!("section {index}")))?,
@@ -273,16 +291,31 @@ fn section(header: Header, name: String, data: &[u8], e: Endianness) -> Result<S
         )));
     }
     let is_debug =
-        !has(elf::SHF_ALLOC) && (name.starts_with(".debug") || name.starts_with(".zdebug"));
+        !has(elf::SHF_ALLOC) && DWARF_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let is_dwarf = kind == elf::SHT_PROGBITS && !is_code && (is_debug || name == ".eh_frame");
     Ok(Section {
         header,
+        alignment: alignment(&header, data, e),
         data: match kind {
+            _ if is_dwarf => Vec::new(),
             elf::SHT_SYMTAB | elf::SHT_REL => Vec::new(),
             _ => data.to_vec(),
         },
         relocations: Vec::new(),
         is_code,
-        is_dwarf: kind == elf::SHT_PROGBITS && !is_code && (is_debug || name == ".eh_frame"),
+        is_dwarf,
         name,
     })
+}
+
+/// libbpf's linker refuses a section whose alignment exceeds its offset. A section keeps no more
+/// alignment than the file gave it, so that a corrupt header cannot ask for endless padding.
+fn alignment(header: &Header, data: &[u8], e: Endianness) -> usize {
+    if data.is_empty() {
+        return 1;
+    }
+    let wanted = header.sh_addralign.get(e).max(8);
+    1 << wanted
+        .trailing_zeros()
+        .min(header.sh_offset.get(e).trailing_zeros())
 }

@@ -1,0 +1,13 @@
+//! Reading and writing objects.
+
+mod corruption;
+mod encoding;
+mod fixture;
+mod model;
+mod moving;
+mod rewrite;
+mod scale;
+mod snapshot;
+mod tools;
+mod verbatim;
+mod writing;
