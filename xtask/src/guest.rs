@@ -2,7 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use bpfhone_testkit::{Corpus, Suite, tool, workspace_root};
@@ -21,14 +22,15 @@ pub struct Arguments {
     sweep: Vec<String>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+/// Returns the sweep's exit status.
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let install = "run `apt-get install qemu-system-x86 busybox-static cpio`";
     let qemu = tool("qemu-system-x86_64").context(install)?;
     let busybox = tool("busybox").context(install)?;
     tool("cpio").context(install)?;
 
     let shell = Shell::new()?;
-    let kernel = fetch_kernel(&shell, &arguments.series)?;
+    let kernel = fetch_kernel(&shell, &arguments.series, &busybox)?;
     let scratch = shell.create_temp_dir()?;
     shell.change_dir(shell.create_dir(scratch.path().join("root"))?);
     lay_out_root(&shell, &kernel, &busybox, &arguments.sweep)?;
@@ -41,25 +43,41 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .run()?;
 
     let console = scratch.path().join("console");
-    match boot(&qemu, &debian::kernel_image(&kernel)?, &initramfs, &console)? {
-        Some(0) => Ok(()),
-        Some(status) => bail!("the sweep exited with status {status}"),
+    let mut machine = Command::new(qemu);
+    machine.arg("-kernel").arg(debian::kernel_image(&kernel)?);
+    machine.arg("-initrd").arg(initramfs);
+    match boot(&mut machine, &console)? {
+        Some(status) => Ok(status.into()),
         None => bail!("the guest stopped early:\n{}", shell.read_file(console)?),
     }
 }
 
-/// Returns a directory with the kernel package's `boot`.
-fn fetch_kernel(shell: &Shell, series: &str) -> Result<PathBuf> {
+/// Returns a directory with the kernel package's `boot`, and its tunnel modules in `lib/modules`.
+fn fetch_kernel(shell: &Shell, series: &str, busybox: &Path) -> Result<PathBuf> {
     let package = debian::kernel_package(series)?;
     let directory = workspace_root().join(".cache/kernels").join(&package);
-    if !directory.exists() {
-        fill_atomically(&directory, |root| {
-            debian::unpack(&[&package], root)?;
-            // The sweep attaches nothing, so it needs no module.
-            shell.remove_path(root.join("lib"))?;
-            Ok(shell.remove_path(root.join("usr"))?)
-        })?;
+    if directory.exists() {
+        return Ok(directory);
     }
+    fill_atomically(&directory, |root| {
+        let unpacked = root.join("package");
+        debian::unpack(&[&package], &unpacked)?;
+        fs::rename(unpacked.join("boot"), root.join("boot"))?;
+
+        let release = package.trim_start_matches("linux-image-");
+        let modules = format!("lib/modules/{release}/kernel/net");
+        let places = [unpacked.join(&modules), unpacked.join("usr").join(&modules)];
+        let source = places.iter().find(|place| place.exists());
+        let source = source.context("the kernel's package has no modules")?;
+        let kept = shell.create_dir(root.join(&modules))?;
+        for protocol in ["ipv4", "ipv6", "xfrm"] {
+            fs::rename(source.join(protocol), kept.join(protocol))?;
+        }
+        cmd!(shell, "{busybox} depmod -b {root} {release}")
+            .quiet()
+            .run()?;
+        Ok(shell.remove_path(unpacked)?)
+    })?;
     Ok(directory)
 }
 
@@ -71,15 +89,18 @@ fn lay_out_root(shell: &Shell, kernel: &Path, busybox: &Path, arguments: &[Strin
     shell.copy_file(workspace_root().join("xtask/guest/init"), "init")?;
     install_program(shell, busybox, "bin/busybox")?;
     install_program(shell, &sweep::build()?, "bin/sweep")?;
-    let quoted = shlex::try_join(arguments.iter().map(String::as_str))?;
-    shell.write_file("command", format!("sweep {quoted}\n"))?;
+    write_command(shell, arguments)?;
 
     // Loaders read the kernel's configuration there, for `.kconfig` variables.
     let image = debian::kernel_image(kernel)?;
     let configuration = image.to_string_lossy().replace("/vmlinuz-", "/config-");
     shell.copy_file(configuration, "boot")?;
+    cmd!(shell, "cp -r {kernel}/lib .").quiet().run()?;
 
-    let corpus = Corpus::open().context("run `cargo xtask corpus` first")?;
+    // The sweep says what is missing, if it needs the corpus.
+    let Some(corpus) = Corpus::open() else {
+        return Ok(());
+    };
     let asked_for = |suite: &Suite| arguments.iter().any(|word| word.contains(suite.name()));
     let large = Some(Suite::Selftests).filter(|suite| corpus.has(*suite) && asked_for(suite));
     for suite in Suite::STANDARD.into_iter().chain(large) {
@@ -87,6 +108,19 @@ fn lay_out_root(shell: &Shell, kernel: &Path, busybox: &Path, arguments: &[Strin
         cmd!(shell, "cp -r {directory} corpus").quiet().run()?;
     }
     Ok(())
+}
+
+/// Has the guest run the sweep in the same directory as here, with a copy of each path it names.
+fn write_command(shell: &Shell, arguments: &[String]) -> Result<()> {
+    let here = env::current_dir()?;
+    shell.create_dir(here.strip_prefix("/")?)?;
+    let paths = arguments.iter().map(|argument| here.join(argument));
+    for path in paths.filter(|path| path.exists()) {
+        cmd!(shell, "cp -rL --parents {path} .").quiet().run()?;
+    }
+    let directory = shlex::try_quote(here.to_str().context("the directory is not UTF-8")?)?;
+    let arguments = shlex::try_join(arguments.iter().map(String::as_str))?;
+    Ok(shell.write_file("command", format!("cd {directory} && sweep {arguments}\n"))?)
 }
 
 /// Copies a program, and the shared libraries that it needs.
@@ -103,17 +137,14 @@ fn install_program(shell: &Shell, program: &Path, destination: &str) -> Result<(
 }
 
 /// Passes the guest's output on, and returns its command's exit status if it got that far.
-fn boot(qemu: &Path, kernel: &Path, initramfs: &Path, console: &Path) -> Result<Option<i32>> {
+fn boot(qemu: &mut Command, console: &Path) -> Result<Option<u8>> {
     // One CPU, because Debian's kernels sometimes panic while booting on two emulated ones.
     const MACHINE: &str = "-cpu max -smp 1 -m 3G -nic none -display none -monitor none -no-reboot";
-    let mut guest = Command::new(qemu)
+    let mut guest = qemu
         .args(MACHINE.split(' '))
+        // Emulation is slow, but works inside other virtual machines too.
         .args(["-accel", "tcg"])
         .args(["-append", "console=ttyS0 panic=-1 quiet"])
-        .arg("-kernel")
-        .arg(kernel)
-        .arg("-initrd")
-        .arg(initramfs)
         .args(["-serial", &format!("file:{}", console.display())])
         .args(["-serial", "stdio"])
         .stdin(Stdio::null())

@@ -7,6 +7,8 @@ mod examples;
 mod guest;
 mod sweep;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Parser;
 
@@ -24,11 +26,12 @@ enum Task {
     Guest(guest::Arguments),
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     match Task::parse() {
-        Task::Corpus(arguments) => corpus::build(&arguments),
-        Task::Examples(arguments) => examples::build(&arguments),
-        Task::Sweep(arguments) => sweep::run(&arguments),
-        Task::Guest(arguments) => guest::run(&arguments),
+        Task::Corpus(arguments) => corpus::build(&arguments)?,
+        Task::Examples(arguments) => examples::build(&arguments)?,
+        Task::Sweep(arguments) => sweep::run(&arguments)?,
+        Task::Guest(arguments) => return guest::run(&arguments),
     }
+    Ok(ExitCode::SUCCESS)
 }
