@@ -28,7 +28,7 @@ impl Code {
                 &[(start, core)] if start == at && link.is_none() && takes_core(decoded) => {
                     Some(core)
                 }
-                _ => return Err(fail(&"a CO-RE record that does not fit its instruction")),
+                _ => return Err(fail(&"a CO-RE record that no loader can apply")),
             };
             if slot.is_lddw() && starts[at + 1].is_some() {
                 return Err(fail(&"a jump into the middle of the 64-bit load"));

@@ -11,19 +11,13 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::fixture;
+use crate::fixture::{self, section_range};
 use crate::rewrite::padded;
 
 const CASES_AN_OBJECT: u32 = 1000;
 
 fn firewall() -> Vec<u8> {
     fs::read(firewall_object()).unwrap()
-}
-
-fn section_range(bytes: &[u8], name: &str) -> Range<usize> {
-    let file: ElfFile64 = ElfFile64::parse(bytes).unwrap();
-    let (start, size) = file.section_by_name(name).unwrap().file_range().unwrap();
-    start as usize..(start + size) as usize
 }
 
 /// The file's header, its section table, and each section that the reader looks into.

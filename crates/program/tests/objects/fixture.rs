@@ -2,11 +2,14 @@
 
 use std::fmt;
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use bpfhone_program::{Function, Module, Object};
 use bpfhone_testkit::{clang, firewall_object, limiter_object};
+use object::read::elf::ElfFile64;
+use object::{Object as _, ObjectSection};
 
 /// Each source in `fixtures/`, the oldest clang that compiles it, and its instruction set.
 const SOURCES: [(&str, u32, &str); 7] = [
@@ -125,4 +128,11 @@ pub fn parse(bytes: &[u8]) -> Object {
 pub fn function<'a>(module: &'a Module, name: &str) -> &'a Function {
     let mut functions = module.functions.iter();
     (functions.find(|function| function.name == name)).unwrap_or_else(|| panic!("no {name}"))
+}
+
+/// Where a section is in the file.
+pub fn section_range(bytes: &[u8], name: &str) -> Range<usize> {
+    let file: ElfFile64 = ElfFile64::parse(bytes).unwrap();
+    let (start, size) = file.section_by_name(name).unwrap().file_range().unwrap();
+    start as usize..(start + size) as usize
 }

@@ -1,6 +1,8 @@
 //! Functions that keep their code, and why.
 
-use crate::fixture::{assemble, function, parse};
+use bpfhone_program::Module;
+
+use crate::fixture::{assemble, builds_of, function, parse, section_range};
 use crate::moving::check_there_and_back;
 
 /// Assembles `before`, `odd` with this body, and `after` in one section, and a program in another.
@@ -185,4 +187,50 @@ fn aliases_and_empty_functions_move_with_their_code() {
         return;
     };
     assert_eq!(reasons, [None, None, None]);
+}
+
+fn reason_of<'a>(module: &'a Module, name: &str) -> Option<&'a str> {
+    let verbatim = function(module, name).verbatim.as_ref()?;
+    Some(&verbatim.reason)
+}
+
+#[test]
+fn a_weak_alias_and_a_direct_call_are_not_merged() {
+    let text = "
+        function callee\nexit\nend callee
+        .weak alias\n.set alias, callee
+        function caller\ncall callee\ncall alias\nexit\nend caller";
+    let Some(bytes) = assemble(text) else { return };
+    let reason = "it refers to one function by two names, which a linker may bind apart";
+    assert_eq!(reason_of(parse(&bytes).module(), "caller"), Some(reason));
+}
+
+#[test]
+fn records_that_are_not_understood_keep_their_code() {
+    for (fixture, module) in builds_of("core.c").filter(|build| !build.0.is_big_endian) {
+        let ext = section_range(&fixture.plain, ".BTF.ext").start;
+        let word = |at: usize| u32::from_le_bytes(*fixture.plain[at..].first_chunk().unwrap());
+        let with_word = |at: usize, value: u32| {
+            let mut bytes = fixture.plain.clone();
+            bytes[at..at + 4].copy_from_slice(&value.to_le_bytes());
+            parse(&bytes).module().clone()
+        };
+
+        // With no length in the header, the CO-RE records look like a kind from the future.
+        let unknown_part = with_word(ext + 28, 0);
+        for name in ["accesses", "kinds"] {
+            let reason = "its section has .BTF.ext records that cannot be moved";
+            assert_eq!(reason_of(&unknown_part, name), Some(reason), "{fixture}");
+        }
+
+        // The first CO-RE record, one of `kinds`, now describes its `exit`.
+        let first_record = ext + 32 + word(ext + 24) as usize + 12;
+        let owner = function(&module, "kinds");
+        let last = owner.slots() as u32 - 1;
+        let reason =
+            format!("it has a CO-RE record that no loader can apply at instruction {last}");
+        let misplaced = with_word(first_record, 8 * last);
+        assert_eq!(reason_of(&misplaced, "kinds"), Some(&*reason), "{fixture}");
+        assert_eq!(reason_of(&misplaced, "accesses"), None, "{fixture}");
+    }
 }
