@@ -2,11 +2,15 @@
 
 mod common;
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use bpfhone::{Goal, Optimizer};
-use bpfhone_testkit::{Corpus, Suite, corpus};
+use bpfhone_testkit::{Corpus, CorpusObject, Suite, corpus};
 use criterion::{Criterion, criterion_group, criterion_main};
+
+/// The most of clang's time that bpfhone may take.
+const TARGET_PERCENT: f64 = 10.0;
 
 fn against_clang(criterion: &mut Criterion) {
     let Some(corpus) = corpus() else { return };
@@ -18,26 +22,31 @@ fn against_clang(criterion: &mut Criterion) {
 
     let mut rows = Vec::new();
     for suite in [Suite::KernelV2, Suite::KernelV3] {
-        let objects: Vec<_> = corpus.suite(suite).iter().map(|o| o.read()).collect();
+        let read_all = || corpus.suite(suite).iter().map(CorpusObject::read).collect();
+        let objects = LazyCell::new(read_all);
         let mut group = common::slow_group(criterion, suite.name());
         let mut clang = None;
         for (setting, optimizer) in &settings {
             // One object at a time, as clang is timed; the functions of each run in parallel.
-            let optimize_all = || {
+            let optimize_all = |objects: &Vec<Vec<u8>>| {
                 let results = objects.iter().map(|object| optimizer.optimize(object));
                 results.collect::<Result<Vec<_>, _>>().unwrap()
             };
-            if let Some(ours) = common::median_time(&mut group, setting, optimize_all) {
+            if let Some(ours) = common::median_time(&mut group, setting, &objects, optimize_all) {
                 let clang = *clang.get_or_insert_with(|| clang_time(&corpus, suite));
                 let share = 100.0 * ours.div_duration_f64(clang);
+                let verdict = common::verdict(share <= TARGET_PERCENT);
                 rows.push(format!(
-                    "| {suite} | {setting} | {ours:.2?} | {clang:.2?} | {share:.1}% |"
+                    "| {suite} | {setting} | {ours:.2?} | {clang:.2?} | {share:.1}% | {verdict} |"
                 ));
             }
         }
         group.finish();
     }
-    common::print_table("| Suite | Setting | bpfhone | clang | Share |", &rows);
+    common::print_table(
+        "| Suite | Setting | bpfhone | clang | Share | Target |",
+        &rows,
+    );
 }
 
 /// Compiles the suite again, so that both times come from one machine under one load.

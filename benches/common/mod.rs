@@ -1,5 +1,6 @@
 //! What the benchmarks share.
 
+use std::cell::LazyCell;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -17,18 +18,20 @@ pub fn slow_group<'a>(criterion: &'a mut Criterion, name: &str) -> BenchmarkGrou
 }
 
 /// Benchmarks `work`, and returns its median time, which criterion keeps to itself. There is none
-/// if the command line filters the benchmark out.
-pub fn median_time<T>(
+/// if the command line filters the benchmark out, and then `input` is not made either.
+pub fn median_time<Input, Output>(
     group: &mut BenchmarkGroup<'_, WallTime>,
     name: &str,
-    mut work: impl FnMut() -> T,
+    input: &LazyCell<Input, impl FnOnce() -> Input>,
+    work: impl Fn(&Input) -> Output,
 ) -> Option<Duration> {
     let mut times = Vec::new();
     group.bench_function(name, |bencher| {
+        let input = LazyCell::force(input);
         bencher.iter_custom(|iterations| {
             let start = Instant::now();
             for _ in 0..iterations {
-                black_box(work());
+                black_box(work(input));
             }
             let elapsed = start.elapsed();
             times.push(elapsed.div_f64(iterations as f64));
@@ -37,6 +40,11 @@ pub fn median_time<T>(
     });
     times.sort();
     times.get(times.len() / 2).copied()
+}
+
+/// How a table says whether a figure is within its target.
+pub fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
 }
 
 /// Prints a Markdown table, unless it has no rows.
