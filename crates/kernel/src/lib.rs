@@ -17,7 +17,7 @@ pub use error::Error;
 #[cfg(target_os = "linux")]
 pub use linux::{
     Instance, LoadedProgram, Map, MapDefinition, MapKind, Object, ProgramKind, ProgramType,
-    TestRun, check_privileges,
+    TestRun, check_privileges, isolate_thread,
 };
 pub use settings::{Loader, Settings};
 #[cfg(not(target_os = "linux"))]

@@ -19,6 +19,9 @@ const DEFAULT_ENTRIES: u32 = 256;
 /// The default of `kernel.perf_event_max_stack`.
 const DEFAULT_STACK_FRAMES: u32 = 127;
 
+/// How much of a map one system call reads.
+const BATCH_BYTES: usize = 1 << 18;
+
 /// The shape of a map.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MapDefinition {
@@ -165,6 +168,57 @@ impl Map {
         self.set(key, &target.as_fd().as_raw_fd().to_ne_bytes())
     }
 
+    /// Removes a key, and says whether it was there. An array refuses.
+    pub fn remove(&self, key: &[u8]) -> io::Result<bool> {
+        self.check_lengths(key, self.value_length()?)?;
+        // SAFETY: the key's length was just checked, and this command transfers nothing else.
+        unsafe { sys::map_element(BPF_MAP_DELETE_ELEM, self.as_fd(), key, &mut []) }
+    }
+
+    /// Every key with its value, sorted by key.
+    pub fn entries(&self) -> io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        let mut entries = Vec::new();
+        // Kernels before 5.6, and some kinds of map, have no batches.
+        if self.read_in_batches(&mut entries).is_err() {
+            entries.clear();
+            for key in self.keys()? {
+                entries.extend(self.get(&key)?.map(|value| (key, value)));
+            }
+        }
+        entries.sort_unstable();
+        Ok(entries)
+    }
+
+    fn read_in_batches(&self, entries: &mut Vec<(Vec<u8>, Vec<u8>)>) -> io::Result<()> {
+        let (key_size, value_size) = (self.definition.key_size as usize, self.value_length()?);
+        if key_size == 0 || value_size == 0 {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        let room = (BATCH_BYTES / (key_size + value_size))
+            .min(self.definition.max_entries as usize)
+            .max(1);
+        let (mut keys, mut values) = (vec![0; room * key_size], vec![0; room * value_size]);
+        let mut position = Vec::new();
+        loop {
+            let mut next = vec![0; key_size.max(size_of::<u32>())];
+            // SAFETY: both buffers hold `room` elements, and a position is a key or a bucket's index.
+            let (count, has_more) = unsafe {
+                sys::lookup_batch(
+                    self.as_fd(),
+                    (&position, &mut next),
+                    room,
+                    (&mut keys, &mut values),
+                )
+            }?;
+            let batch = keys.chunks(key_size).zip(values.chunks(value_size));
+            entries.extend(batch.take(count).map(|(k, v)| (k.to_vec(), v.to_vec())));
+            if !has_more {
+                return Ok(());
+            }
+            position = next;
+        }
+    }
+
     /// Every key, in the kernel's order.
     pub fn keys(&self) -> io::Result<Vec<Vec<u8>>> {
         let mut keys: Vec<Vec<u8>> = Vec::new();
@@ -183,16 +237,21 @@ impl Map {
 
     /// Issues a command that reads a key and transfers a value.
     fn access(&self, command: bpf_cmd, key: &[u8], value: &mut [u8]) -> io::Result<bool> {
+        self.check_lengths(key, value.len())?;
+        // SAFETY: both lengths were just checked against the kernel's own.
+        unsafe { sys::map_element(command, self.as_fd(), key, value) }
+    }
+
+    fn check_lengths(&self, key: &[u8], value_length: usize) -> io::Result<()> {
         let lengths = (self.definition.key_size as usize, self.value_length()?);
-        if (key.len(), value.len()) != lengths {
+        if (key.len(), value_length) != lengths {
             let (name, (key, value)) = (&self.name, lengths);
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 format!("map `{name}` has keys of {key} bytes and values of {value}"),
             ));
         }
-        // SAFETY: both lengths were just checked against the kernel's own.
-        unsafe { sys::map_element(command, self.as_fd(), key, value) }
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ mod builtin;
 mod elf;
 mod host;
 mod instance;
+mod isolation;
 #[cfg(feature = "libbpf")]
 mod libbpf;
 mod log;
@@ -18,5 +19,6 @@ mod sys;
 pub use self::object::Object;
 pub use host::check_privileges;
 pub use instance::{Instance, LoadedProgram, TestRun};
+pub use isolation::isolate_thread;
 pub use map::{Map, MapDefinition, MapKind};
 pub use program_type::{ProgramKind, ProgramType};

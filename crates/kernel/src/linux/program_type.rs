@@ -174,6 +174,13 @@ impl ProgramType {
         self.flags
     }
 
+    /// This type, verified as on an architecture that needs every access aligned.
+    #[must_use]
+    pub fn with_strict_alignment(mut self) -> Self {
+        self.flags |= aya_obj::generated::BPF_F_STRICT_ALIGNMENT;
+        self
+    }
+
     /// The function, tracepoint or hook after the slash, for the types that are verified for one.
     pub(super) fn target(&self) -> Option<&str> {
         let (_, target) = self.spelling.split_once('/')?;

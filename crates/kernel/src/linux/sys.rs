@@ -159,6 +159,47 @@ pub(super) unsafe fn map_element(
     }
 }
 
+/// Reads up to `room` elements from a position on, where an empty one is the map's start.
+///
+/// Returns how many it read, and whether more may follow at `next`.
+///
+/// # Safety
+///
+/// `keys` and `values` must have room for `room` of the map's. `next`, and `position` unless it is
+/// empty, must hold a key and at least four bytes.
+pub(super) unsafe fn lookup_batch(
+    map: BorrowedFd<'_>,
+    (position, next): (&[u8], &mut [u8]),
+    room: usize,
+    (keys, values): (&mut [u8], &mut [u8]),
+) -> io::Result<(usize, bool)> {
+    #[repr(C)]
+    struct Attr {
+        in_batch: u64,
+        out_batch: u64,
+        keys: u64,
+        values: u64,
+        count: u32,
+        map_fd: u32,
+    }
+    let mut attr = Attr {
+        in_batch: address(position),
+        out_batch: address_mut(next),
+        keys: address_mut(keys),
+        values: address_mut(values),
+        count: room as u32,
+        map_fd: raw(Some(map)),
+    };
+    // SAFETY: the layout is BPF_MAP_LOOKUP_BATCH's; the caller vouches for the lengths.
+    match unsafe { bpf(BPF_MAP_LOOKUP_BATCH, &mut attr) } {
+        Ok(_) => Ok((attr.count as usize, true)),
+        Err(error) if error.raw_os_error() == Some(libc::ENOENT) => {
+            Ok((attr.count as usize, false))
+        }
+        Err(error) => Err(error),
+    }
+}
+
 pub(super) fn freeze_map(map: BorrowedFd<'_>) -> io::Result<()> {
     // SAFETY: BPF_MAP_FREEZE takes a descriptor and nothing else.
     unsafe { bpf(BPF_MAP_FREEZE, &mut raw(Some(map))) }.map(drop)

@@ -4,6 +4,7 @@
 
 mod features;
 mod refusals;
+mod running;
 mod settings;
 
 use bpfhone_kernel::{Instance, Loader, Object, Settings};
