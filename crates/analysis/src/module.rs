@@ -118,6 +118,14 @@ impl ModuleFacts {
             .unwrap_or(SymbolKind::Other)
     }
 
+    /// Whether an access of `size` bytes at `pointer + offset` is aligned, as the verifier sees too.
+    pub fn is_aligned(&self, pointer: &Value, offset: i64, size: Size) -> bool {
+        let aligned_objects = Kinds::STACK | Kinds::CALLER_STACK | Kinds::MAP_VALUE | Kinds::RECORD;
+        let distance = pointer.offset.map(|start| i64::from(start) + offset);
+        pointer.points_only_to(aligned_objects)
+            && distance.is_some_and(|distance| distance % size.bytes() as i64 == 0)
+    }
+
     /// Any value that can come from outside a function.
     pub(crate) fn unknown(&self) -> Value {
         self.unknown
@@ -231,7 +239,8 @@ impl ModuleFacts {
                         for (_, value) in
                             parameters.filter(|(kind, _)| **kind == Parameter::PacketContext)
                         {
-                            *value = Value::pointer(Kinds::CONTEXT, 0);
+                            // In a program of another type, it is plain memory.
+                            *value = Value::any(Kinds::CONTEXT | Kinds::OTHER);
                         }
                     }
                 }

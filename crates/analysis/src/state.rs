@@ -76,7 +76,9 @@ impl State {
             && lhs.number == Scalar::constant(0);
         if let Some(holds_if_null) = self.null_test(compare).filter(|_| is_lookup_result) {
             self.regs[compare.lhs.index()] = match holds_if_null == outcome {
-                true => Value::constant(0),
+                true if target.has(Feature::CrossBounds) => Value::constant(0),
+                // An older verifier comes this way with a pointer that it has already checked.
+                true => lhs,
                 false => Value {
                     kinds: lhs.pointee(),
                     number: Scalar::ANY,

@@ -217,7 +217,7 @@ fn address_value(address: Address, module: &ModuleFacts) -> Value {
     };
     let origin = Some(symbol);
     match module.symbol_kind(symbol) {
-        SymbolKind::Map => Value {
+        SymbolKind::Map | SymbolKind::ObjectMap => Value {
             origin,
             ..Value::pointer(Kinds::MAP, 0)
         },

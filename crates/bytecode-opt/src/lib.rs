@@ -4,10 +4,21 @@
 
 #![forbid(unsafe_code)]
 
+mod accesses;
+mod context;
+mod editor;
+mod invariants;
+mod lanes;
+mod layout;
+mod ops;
 mod options;
 mod passes;
+mod peephole;
+mod pins;
 mod pipeline;
 mod report;
+mod store_merging;
+mod webs;
 
 pub use options::{Goal, Options, PassSet};
 pub use passes::{PASSES, Pass};

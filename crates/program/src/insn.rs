@@ -312,4 +312,54 @@ impl Op {
             _ => None,
         }
     }
+
+    /// The same load, store or atomic on other memory. Any other operation stays as it is.
+    #[must_use]
+    pub const fn with_memory(mut self, new: Memory) -> Self {
+        if let Self::Load { mem, .. } | Self::Store { mem, .. } | Self::Atomic { mem, .. } =
+            &mut self
+        {
+            *mem = new;
+        }
+        self
+    }
+
+    /// Renames the registers that the instruction spells out. One that it may write goes through
+    /// `written`, even if it is read too; the others go through `read`.
+    pub fn rename(&mut self, mut read: impl FnMut(Reg) -> Reg, written: impl FnOnce(Reg) -> Reg) {
+        fn register(operand: &mut Operand) -> Option<&mut Reg> {
+            match operand {
+                Operand::Reg(reg) => Some(reg),
+                Operand::Imm(_) => None,
+            }
+        }
+        let (inputs, output) = match self {
+            Self::Alu { dst, src, .. } => ([register(src), None], Some(dst)),
+            Self::SignExtend { dst, src, .. } | Self::AddressSpaceCast { dst, src, .. } => {
+                ([Some(src), None], Some(dst))
+            }
+            Self::Neg { dst, .. }
+            | Self::Swap { dst, .. }
+            | Self::LoadImm64 { dst, .. }
+            | Self::LoadAddress { dst, .. } => ([None, None], Some(dst)),
+            Self::Load { dst, mem, .. } => ([Some(&mut mem.base), None], Some(dst)),
+            Self::Store { mem, src } => ([Some(&mut mem.base), register(src)], None),
+            Self::Atomic { op, mem, reg } => match op {
+                AtomicOp::Fetch(_) | AtomicOp::Exchange | AtomicOp::LoadAcquire => {
+                    ([Some(&mut mem.base), None], Some(reg))
+                }
+                AtomicOp::Update(_) | AtomicOp::StoreRelease | AtomicOp::CompareExchange => {
+                    ([Some(&mut mem.base), Some(reg)], None)
+                }
+            },
+            Self::PacketLoad { index, .. } => ([index.as_mut(), None], None),
+            Self::Call(_) => ([None, None], None),
+        };
+        for reg in inputs.into_iter().flatten() {
+            *reg = read(*reg);
+        }
+        if let Some(reg) = output {
+            *reg = written(*reg);
+        }
+    }
 }

@@ -94,7 +94,8 @@ impl Feature {
             Self::SubregisterBounds | Self::ScalarSpills | Self::XorBounds => {
                 KernelVersion::of(5, 10)
             }
-            Self::BitwiseAtomics => KernelVersion::of(5, 12),
+            // x86-64 had them in 5.12, arm64 later.
+            Self::BitwiseAtomics => KernelVersion::of(5, 18),
             Self::IsaV4 => KernelVersion::of(6, 6),
             Self::ImmediateSpills | Self::CrossBounds => KernelVersion::of(6, 8),
             Self::NarrowSpills => KernelVersion::of(6, 9),

@@ -1,0 +1,86 @@
+//! What a pass is given for one run over one function.
+
+use bpfhone_analysis::{FunctionFacts, ModuleFacts};
+use bpfhone_program::{Feature, Function};
+
+use crate::Goal;
+use crate::editor::Editor;
+
+/// Why a pass leaves code that it could shorten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Objection {
+    pub reason: &'static str,
+    /// What the target would need for the objection to go.
+    pub needs: Option<Feature>,
+}
+
+impl Objection {
+    /// The new code is equivalent, but no verifier sees as much in it.
+    pub const LOSES_BOUNDS: Self = Self::new("the verifier would lose bounds that it may need");
+    /// The rewrite is for [`Goal::Size`] alone.
+    pub const COSTS_TIME: Self = Self::new("it would cost run time, and the goal is speed");
+
+    pub const fn new(reason: &'static str) -> Self {
+        Self {
+            reason,
+            needs: None,
+        }
+    }
+
+    /// Only a verifier with `feature` sees as much in the new code.
+    pub const fn loses_bounds_without(feature: Feature) -> Self {
+        Self {
+            needs: Some(feature),
+            ..Self::new("an older verifier would lose bounds that it may need")
+        }
+    }
+
+    /// Only a kernel with `feature` runs the new code.
+    pub const fn unavailable_without(feature: Feature) -> Self {
+        Self {
+            needs: Some(feature),
+            ..Self::new("not every kernel of the target has the instruction")
+        }
+    }
+}
+
+/// What one run of a pass did and declined.
+#[derive(Debug, Default)]
+pub(crate) struct Log {
+    pub rewrites: usize,
+    pub objections: Vec<(Objection, usize)>,
+}
+
+impl Log {
+    /// Counts a rewrite or the objection to it.
+    pub fn record(&mut self, outcome: Result<(), Objection>) {
+        let Err(objection) = outcome else {
+            self.rewrites += 1;
+            return;
+        };
+        match self.objections.iter_mut().find(|seen| seen.0 == objection) {
+            Some((_, count)) => *count += 1,
+            None => self.objections.push((objection, 1)),
+        }
+    }
+}
+
+/// The facts describe the function as the run found it. A pass must not make one rewrite that
+/// rests on a register being dead and another that could bring that register back to life.
+pub(crate) struct Context<'a> {
+    pub module: &'a ModuleFacts,
+    pub facts: &'a FunctionFacts,
+    pub goal: Goal,
+    pub log: Log,
+}
+
+impl Context<'_> {
+    /// Lets `edit` change the instructions of each reachable block.
+    pub fn edit_blocks(&mut self, function: &mut Function, mut edit: impl FnMut(&mut Editor)) {
+        for &block in self.facts.cfg().order() {
+            let mut editor = Editor::new(function, block, self);
+            edit(&mut editor);
+            editor.finish().apply(&mut function[block]);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Keeps a function's list of blocks in order after its edges change.
+
+use bpfhone_analysis::Cfg;
+use bpfhone_program::{Block, BlockId, Function, Terminator};
+
+/// The longest jump that a pass may create, in slots. An offset has 16 bits, and must still fit
+/// once the kernel has inlined helpers and blinded constants.
+const LONGEST_NEW_JUMP: usize = 8192;
+
+/// Says which jumps are sure to fit their instruction. Code only shrinks, so that stays true.
+pub(crate) struct Reach(Vec<usize>);
+
+impl Reach {
+    pub fn new(function: &Function) -> Self {
+        Self(function.block_offsets())
+    }
+
+    /// Whether the end of `from` may jump to `new` instead of `old`.
+    pub fn allows(&self, from: BlockId, old: BlockId, new: BlockId) -> bool {
+        let [end, old, new] = [from.next(), old, new].map(|block| self.0[block.index()]);
+        end.abs_diff(new) <= LONGEST_NEW_JUMP || (end.min(old)..=end.max(old)).contains(&new)
+    }
+}
+
+/// Drops unreachable blocks, and joins each block to the one before it if that is its only way
+/// in. Returns whether anything changed.
+pub(crate) fn tidy(function: &mut Function) -> bool {
+    let cfg = Cfg::new(function);
+    let count = function.blocks.len();
+    let mut new_ids = vec![BlockId::ENTRY; count];
+    let mut kept: Vec<Block> = Vec::with_capacity(count);
+    for (id, mut block) in function
+        .block_ids()
+        .zip(std::mem::take(&mut function.blocks))
+    {
+        if cfg.rank(id).is_none() {
+            continue;
+        }
+        match kept.last_mut() {
+            Some(last) if last.terminator == Terminator::Jump(id) && cfg.has_one_way_in(id) => {
+                last.insns.append(&mut block.insns);
+                (last.terminator, last.line, last.pinned) =
+                    (block.terminator, block.line, block.pinned);
+            }
+            _ => {
+                new_ids[id.index()] = BlockId(kept.len() as u32);
+                kept.push(block);
+            }
+        }
+    }
+    for block in &mut kept {
+        block.terminator.map_successors(|old| new_ids[old.index()]);
+    }
+    function.blocks = kept;
+    function.blocks.len() < count
+}

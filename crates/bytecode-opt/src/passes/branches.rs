@@ -1,0 +1,133 @@
+//! Branch folding: removes tests whose outcome is known or does not matter, jumps to jumps, and
+//! the code that this leaves unreachable.
+
+use bpfhone_analysis::terminator_uses;
+use bpfhone_program::{BlockId, Compare, Function, Terminator};
+
+use crate::context::Context;
+use crate::layout::{Reach, tidy};
+
+/// How many jumps to jumps one run follows.
+const LONGEST_CHAIN: usize = 16;
+
+pub(super) fn run(function: &mut Function, context: &mut Context) {
+    let reach = Reach::new(function);
+    // Every decision is made on the blocks that the facts describe.
+    let simpler = |&block: &BlockId| {
+        let new = folded(function, block, context)
+            .or_else(|| shortcut(function, block, &reach, context))?;
+        Some((block, new))
+    };
+    let changes: Vec<_> = context
+        .facts
+        .cfg()
+        .order()
+        .iter()
+        .filter_map(simpler)
+        .collect();
+    context.log.rewrites += changes.len();
+    for (block, terminator) in changes {
+        function[block].terminator = terminator;
+    }
+    if tidy(function) {
+        context.log.rewrites = context.log.rewrites.max(1);
+    }
+    context.log.rewrites += invert_over_gotos(function);
+}
+
+fn folded(function: &Function, block: BlockId, context: &Context) -> Option<Terminator> {
+    let terminator = function[block].terminator;
+    let Terminator::Branch {
+        taken, otherwise, ..
+    } = terminator
+    else {
+        return None;
+    };
+    // Even a branch that leads nowhere else tells the verifier about its operands.
+    let is_idle = || {
+        let observed = context.facts.observed_after(block, function).regs;
+        taken == otherwise && (observed & terminator_uses(&terminator)).is_empty()
+    };
+    let outcome = context
+        .facts
+        .outcome(block)
+        .or_else(|| is_idle().then_some(true))?;
+    (!function[block].pinned).then_some(Terminator::Jump(if outcome { taken } else { otherwise }))
+}
+
+/// The terminator of `block`, led past blocks that only jump.
+fn shortcut(
+    function: &Function,
+    block: BlockId,
+    reach: &Reach,
+    context: &Context,
+) -> Option<Terminator> {
+    let cfg = context.facts.cfg();
+    let onward = |via: BlockId| match function[via].terminator {
+        Terminator::Jump(to) if function[via].insns.is_empty() && !cfg.heads_cycle(via) => Some(to),
+        _ => None,
+    };
+    let old = function[block].terminator;
+    let mut new = old;
+    new.map_successors(|first| {
+        if first == block.next() {
+            // Falling through is free, so the block that is passed must go in exchange.
+            let is_free = |&to: &BlockId| to == first.next() || cfg.has_one_way_in(first);
+            return onward(first).filter(is_free).unwrap_or(first);
+        }
+        std::iter::successors(Some(first), |&via| onward(via))
+            .take(LONGEST_CHAIN)
+            .take_while(|&to| reach.allows(block, first, to))
+            .last()
+            .unwrap_or(first)
+    });
+    match new {
+        Terminator::Jump(to) if to != block.next() && only_exits(function, to) => {
+            Some(Terminator::Exit)
+        }
+        // Its own target may be as far away as a `gotol` reaches.
+        Terminator::Branch { taken, .. } | Terminator::MayGoto { taken, .. }
+            if !old
+                .successors()
+                .take(1)
+                .all(|was| reach.allows(block, was, taken)) =>
+        {
+            None
+        }
+        _ => (new != old).then_some(new),
+    }
+}
+
+fn only_exits(function: &Function, block: BlockId) -> bool {
+    function[block].insns.is_empty() && function[block].terminator == Terminator::Exit
+}
+
+/// Turns `if c goto +1; goto far` into `if !c goto far`, and counts how often.
+fn invert_over_gotos(function: &mut Function) -> usize {
+    let reach = Reach::new(function);
+    let mut inverted = 0;
+    for block in function.block_ids() {
+        if let Terminator::Branch {
+            compare,
+            taken,
+            otherwise,
+        } = function[block].terminator
+            && taken == block.next()
+            && otherwise != taken
+            && !function[block].pinned
+            && reach.allows(block, taken, otherwise)
+            && let Some(condition) = compare.condition.negated()
+        {
+            function[block].terminator = Terminator::Branch {
+                compare: Compare {
+                    condition,
+                    ..compare
+                },
+                taken: otherwise,
+                otherwise: taken,
+            };
+            inverted += 1;
+        }
+    }
+    inverted
+}

@@ -1,0 +1,164 @@
+//! Lets a conditional jump do the work that prepared its operands.
+
+use bpfhone_analysis::{Kinds, Value};
+use bpfhone_program::{
+    AluOp, Compare, Condition, Feature, Function, Op, Operand, Reg, Size, Width,
+};
+
+use crate::context::{Context, Objection};
+use crate::editor::Editor;
+use crate::ops::{Extension, copy};
+use crate::peephole::pair_ending_at;
+
+pub(super) fn run(function: &mut Function, context: &mut Context) {
+    context.edit_blocks(function, |editor| {
+        let compare = editor.compare();
+        if let Some(compare) = compare.filter(|compare| compare.rhs != Operand::Reg(compare.lhs)) {
+            test_bits(editor, compare).or_else(|| compare_lower_halves(editor, compare));
+        }
+    });
+}
+
+/// `r &= bits; if r != 0` is `if r & bits`.
+fn test_bits(editor: &mut Editor, compare: Compare) -> Option<()> {
+    // The opposite test would need a `goto`, which takes the slot that is saved.
+    if (compare.condition, compare.rhs) != (Condition::Ne, Operand::Imm(0)) {
+        return None;
+    }
+    let at = editor.free_producer(editor.end(), compare.lhs)?;
+    let Op::Alu {
+        op: AluOp::And,
+        src: Operand::Imm(bits @ 0..),
+        ..
+    } = editor.insns[at].op
+    else {
+        return None;
+    };
+    // A bit test makes some verifiers forget the range of its operand and of all its copies.
+    let is_alone =
+        editor.is_fresh(at, compare.lhs) && editor.sole_producer(at, compare.lhs).is_some();
+    let test = Compare {
+        condition: Condition::Set,
+        width: Width::W64,
+        lhs: compare.lhs,
+        rhs: Operand::Imm(bits),
+    };
+    editor.attempt(
+        is_alone.then_some(()).ok_or(Objection::LOSES_BOUNDS),
+        |editor| {
+            editor.remove(at);
+            editor.replace_compare(test);
+        },
+    );
+    Some(())
+}
+
+/// Instructions that extend a register's lower half for the compare alone.
+#[derive(Clone, Copy)]
+struct Extender {
+    signed: bool,
+    /// The positions of the instructions, which may be one and the same.
+    first: usize,
+    last: usize,
+    /// The register that they read, and the one that they write.
+    src: Reg,
+    dst: Reg,
+}
+
+fn extender(editor: &Editor, dst: Reg) -> Option<Extender> {
+    let last = editor.free_producer(editor.end(), dst)?;
+    let (signed, first, src) = match editor.insns[last].op {
+        Op::Alu {
+            op: AluOp::Mov,
+            width: Width::W32,
+            src: Operand::Reg(src),
+            ..
+        } if editor.facts[last].src.kinds == Kinds::NUMBER => (false, last, src),
+        Op::SignExtend {
+            width: Width::W64,
+            from: Size::U32,
+            src,
+            ..
+        } => (true, last, src),
+        _ => {
+            let (first, pair) = pair_ending_at(editor, last)?;
+            let shifts = Extension::of(pair.first, pair.second)
+                .filter(|shifts| (shifts.width, shifts.bits) == (Width::W64, 32))?;
+            (shifts.signed, first, dst)
+        }
+    };
+    Some(Extender {
+        signed,
+        first,
+        last,
+        src,
+        dst,
+    })
+}
+
+/// Whether `value` is its own lower half, extended.
+fn is_extended(value: &Value, signed: bool) -> bool {
+    value
+        .as_number()
+        .is_some_and(|number| match number.as_constant() {
+            Some(constant) if signed => Width::W64.immediate(constant).is_some(),
+            _ if signed => number.fits_signed(Size::U32),
+            _ => number.fits(Size::U32),
+        })
+}
+
+/// What tests two lower halves as `condition` tests their extensions.
+fn on_lower_halves(condition: Condition, signed: bool) -> Condition {
+    match condition {
+        _ if signed => condition,
+        Condition::SGt => Condition::Gt,
+        Condition::SGe => Condition::Ge,
+        Condition::SLt => Condition::Lt,
+        Condition::SLe => Condition::Le,
+        _ => condition,
+    }
+}
+
+/// A 32-bit compare needs no extensions, and takes any 32-bit immediate.
+fn compare_lower_halves(editor: &mut Editor, compare: Compare) -> Option<()> {
+    if compare.width != Width::W64 || compare.condition == Condition::Set {
+        return None;
+    }
+    let values = editor.function_facts.compared(editor.id);
+    let extenders = [Some(compare.lhs), compare.rhs.reg()].map(|reg| extender(editor, reg?));
+    let signed = extenders.iter().flatten().any(|extender| extender.signed);
+    for (value, extender) in values.iter().zip(extenders) {
+        if !extender.map_or_else(|| is_extended(value, signed), |e| e.signed == signed) {
+            return None;
+        }
+    }
+    let frees_constant =
+        compare.rhs.reg().is_some() && values.iter().any(|value| value.as_constant().is_some());
+    if extenders.iter().all(Option::is_none) && !frees_constant {
+        return None;
+    }
+    // An operand that lives on needs bounds on all 64 bits, from a compare of 32.
+    let teaches_survivor = (values.iter().zip(extenders))
+        .any(|(value, extender)| extender.is_none() && value.as_constant().is_none());
+    let allowed = editor.require(Feature::SubregisterBounds).and(
+        (!teaches_survivor || editor.has(Feature::CrossBounds))
+            .then_some(())
+            .ok_or(Objection::loses_bounds_without(Feature::CrossBounds)),
+    );
+    editor.attempt(allowed, |editor| {
+        for extender in extenders.into_iter().flatten() {
+            editor.remove(extender.first);
+            editor.remove(extender.last);
+            if extender.src != extender.dst {
+                editor.replace(extender.last, copy(Width::W64, extender.dst, extender.src));
+            }
+        }
+        let narrow = Compare {
+            condition: on_lower_halves(compare.condition, signed),
+            width: Width::W32,
+            ..compare
+        };
+        editor.replace_compare(narrow);
+    });
+    Some(())
+}

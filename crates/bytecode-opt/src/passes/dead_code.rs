@@ -1,0 +1,42 @@
+//! Removes instructions whose result nothing reads.
+
+use bpfhone_analysis::{InsnFacts, Kinds};
+use bpfhone_program::{Function, Op};
+
+use crate::context::Context;
+
+pub(super) fn run(function: &mut Function, context: &mut Context) {
+    context.edit_blocks(function, |editor| {
+        let mut live = editor.live_at_end().regs;
+        for at in (0..editor.end()).rev() {
+            let facts = &editor.facts[at];
+            let is_unused = (live & facts.effect.defs).is_empty();
+            if is_unused && editor.is_free(at) && only_computes(editor.insns[at].op, facts) {
+                editor.remove(at);
+                editor.done();
+            } else {
+                live = (live - facts.effect.defs) | facts.effect.uses;
+            }
+        }
+    });
+}
+
+fn only_computes(op: Op, facts: &InsnFacts) -> bool {
+    match op {
+        Op::Alu { .. }
+        | Op::Neg { .. }
+        | Op::SignExtend { .. }
+        | Op::Swap { .. }
+        | Op::LoadImm64 { .. } => true,
+        // A read of memory that another CPU can see may be meant as one.
+        Op::Load { .. } => (facts.dst)
+            .points_only_to(Kinds::STACK | Kinds::CALLER_STACK | Kinds::CONTEXT | Kinds::PACKET),
+        // Naming a map ties it to the program, which may be all that the instruction is for.
+        Op::LoadAddress { .. } => false,
+        Op::AddressSpaceCast { .. }
+        | Op::Store { .. }
+        | Op::Atomic { .. }
+        | Op::PacketLoad { .. }
+        | Op::Call(_) => false,
+    }
+}
