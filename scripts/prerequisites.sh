@@ -7,14 +7,18 @@ debian_packages=(
   build-essential ca-certificates libelf-dev pkg-config zlib1g-dev
   # To build the corpus.
   bpftool clang-19 gcc-multilib python3 xz-utils zstd
-  # To compile test programs. bpf2go strips with LLVM.
+  # To compile and link test programs. bpf2go strips with LLVM.
   clang-14 clang-22 libbpf-dev llvm-19
   shellcheck
 )
 
 install_prerequisites() {
-  if ! grep -qx VERSION_CODENAME=bookworm /etc/os-release 2>/dev/null; then
-    echo "This script installs Debian 12's packages. Elsewhere, see docs/development.md." >&2
+  if ! grep -qsx VERSION_CODENAME=bookworm /etc/os-release || [[ $(uname -m) != x86_64 ]]; then
+    echo "This script is for Debian 12 on x86-64. Elsewhere, see docs/development.md." >&2
+    return 1
+  fi
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "This script needs root or sudo, to install packages and to load eBPF programs." >&2
     return 1
   fi
   apt_install "${debian_packages[@]}"
@@ -32,6 +36,8 @@ install_rust() {
     if command -v rustup >/dev/null; then
       rustup toolchain install "$needed" --profile minimal
       export RUSTUP_TOOLCHAIN=$needed
+      # An older rustc from Debian may come before rustup's.
+      PATH=$(dirname "$(rustup which rustc)"):$PATH
     else
       # Debian keeps these current for its browsers; its plain rustc is too old.
       apt_install rustc-web cargo-web
@@ -50,27 +56,37 @@ has_rust() {
   at_least "$(rustc --version 2>/dev/null | cut -d' ' -f2)" "$1"
 }
 
-# From 1.21 on, Go fetches the release that a module asks for. Debian 12 itself has 1.19.
+# Debian 12's Go is too old for cilium/ebpf, but it can fetch and check a newer one, as a module.
 install_go() {
-  PATH=/usr/lib/go-1.23/bin:$PATH
-  command -v go >/dev/null || PATH=$PATH:/usr/local/go/bin
-  local version
-  version=$(go env GOVERSION 2>/dev/null) || true
-  if at_least "${version#go}" 1.21; then
+  local needed fetched=$PWD/.cache/go
+  needed=$(sed -n 's/^go //p' tests/loaders/cilium/go.mod)
+  PATH=$PATH:/usr/local/go/bin
+  if has_go "$needed"; then
     return
   fi
-  if [[ -z $(apt-get indextargets 'Codename: bookworm-backports') ]]; then
-    local mirror
-    apt_update
-    # shellcheck disable=SC2016 # $(REPO_URI) is apt's own syntax.
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Origin: Debian')
-    echo "Adding bookworm-backports to apt's sources, for Go" >&2
-    echo "deb ${mirror%%$'\n'*} bookworm-backports main" |
-      as_root tee /etc/apt/sources.list.d/bookworm-backports.list
-    apt_is_fresh=
+  PATH=$fetched/bin:$PATH
+  if ! has_go "$needed"; then
+    fetch_go "$needed" "$fetched"
+    hash -r
   fi
-  apt_install golang-1.23-go
-  hash -r
+}
+
+fetch_go() {
+  local release=v0.0.1-go$1.linux-amd64 scratch=$2.partial
+  apt_install golang-1.19-go
+  rm -rf "$2" "$scratch"
+  mkdir -p "$scratch"
+  env -C "$scratch" GOMODCACHE="$scratch" \
+    /usr/lib/go-1.19/bin/go mod download -modcacherw "golang.org/toolchain@$release"
+  local unpacked=$scratch/golang.org/toolchain@$release
+  # A module's archive records no permissions.
+  chmod -R +x "$unpacked/bin" "$unpacked/pkg/tool"
+  mv "$unpacked" "$2"
+  rm -rf "$scratch"
+}
+
+has_go() {
+  at_least "$(go env GOVERSION 2>/dev/null | sed 's/^go//')" "$1"
 }
 
 at_least() {

@@ -20,16 +20,23 @@ fn optimizer(goal: Goal, kernel: &str) -> Optimizer {
 
 #[test]
 fn what_loaded_still_loads_at_the_default_settings() {
-    check_loading(&Optimizer::new());
+    check_loading(&Optimizer::new(), &LoadSettings::new());
 }
 
 #[test]
 fn what_loaded_still_loads_when_optimized_for_size() {
-    check_loading(&optimizer(Goal::Size, "6.12"));
+    check_loading(&optimizer(Goal::Size, "6.12"), &LoadSettings::new());
 }
 
-/// Loads through libbpf with the feature `libbpf`, and else through the built-in loader.
-fn check_loading(optimizer: &Optimizer) {
+/// Without the feature, the two tests above use the built-in loader.
+#[cfg(feature = "libbpf")]
+#[test]
+fn what_loaded_still_loads_in_the_built_in_loader() {
+    let builtin = LoadSettings::new().loader(bpfhone::Loader::Builtin);
+    check_loading(&optimizer(Goal::Size, "6.12"), &builtin);
+}
+
+fn check_loading(optimizer: &Optimizer, loading: &LoadSettings) {
     /// The fewest programs that must load before, lest a broken set-up pass. They are below what
     /// a current kernel takes, because kernels and Debian's updates of the sources differ.
     const FLOORS: [(Suite, usize); 4] = [
@@ -41,7 +48,7 @@ fn check_loading(optimizer: &Optimizer) {
     let Some(corpus) = corpus().filter(|_| can_load_programs()) else {
         return;
     };
-    let sweep = Sweep::run(optimizer, Some(&LoadSettings::new()), corpus.objects());
+    let sweep = Sweep::run(optimizer, Some(loading), corpus.objects());
     assert!(sweep.regressions().is_empty(), "{sweep}");
     for (suite, floor) in FLOORS {
         let loaded = sweep.suite(suite).loaded_before;

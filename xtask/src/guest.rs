@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use bpfhone_testkit::{Corpus, Suite, tool, workspace_root};
+use bpfhone_testkit::{Corpus, Suite, find_program, workspace_root};
 use xshell::{Shell, cmd};
 
 use crate::directory::fill_atomically;
@@ -25,9 +25,9 @@ pub struct Arguments {
 /// Returns the sweep's exit status.
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let install = "run `apt-get install qemu-system-x86 busybox-static cpio`";
-    let qemu = tool("qemu-system-x86_64").context(install)?;
-    let busybox = tool("busybox").context(install)?;
-    tool("cpio").context(install)?;
+    let qemu = find_program("qemu-system-x86_64").context(install)?;
+    let busybox = find_program("busybox").context(install)?;
+    find_program("cpio").context(install)?;
 
     let shell = Shell::new()?;
     let kernel = fetch_kernel(&shell, &arguments.series, &busybox)?;

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 pub use clang::{Clang, clang};
 pub use compilation::Compilation;
 pub use corpus::{Corpus, CorpusObject, Suite, corpus};
-pub use prerequisite::{can_load_programs, has_bpf_privileges, report_missing, tool};
+pub use prerequisite::{can_load_programs, find_program, has_bpf_privileges, report_missing, tool};
 
 /// The root of the source tree.
 pub fn workspace_root() -> &'static Path {

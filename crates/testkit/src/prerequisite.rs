@@ -20,16 +20,21 @@ pub fn report_missing(what: &str) {
 
 /// Finds a program on `PATH`, or reports it missing.
 pub fn tool(name: &str) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    // Debian puts bpftool in sbin, which only root has on its path.
-    let found = env::split_paths(&path)
-        .chain([PathBuf::from("/usr/sbin")])
-        .map(|directory| directory.join(name))
-        .find(|candidate| candidate.is_file());
+    let found = find_program(name);
     if found.is_none() {
         report_missing(&format!("the program {name}"));
     }
     found
+}
+
+/// Like [`tool`], but reports nothing.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    // Debian puts bpftool in sbin, which only root has on its path.
+    env::split_paths(&path)
+        .chain([PathBuf::from("/usr/sbin")])
+        .map(|directory| directory.join(name))
+        .find(|candidate| candidate.is_file())
 }
 
 /// Whether this process may load any type of eBPF program. If not, reports that.

@@ -17,7 +17,7 @@ use crate::directory::fill_atomically;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also build every Linux selftest program that compiles (over 700)
+    /// Also build every Linux selftest program that compiles (over 700 objects)
     #[arg(long)]
     selftests: bool,
 }

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use bpfhone_testkit::workspace_root;
+use bpfhone_testkit::{find_program, workspace_root};
 use xshell::{Shell, cmd};
 
 use crate::debian;
@@ -65,7 +65,7 @@ fn write_vmlinux_header(shell: &Shell, image: &Path) -> Result<()> {
     let image = shell.read_binary_file(image)?;
     let payload = compressed_kernel(&image).context("vmlinuz is not an x86 boot image")?;
     cmd!(shell, "zstd -qd -o vmlinux").stdin(payload).run()?;
-    let bpftool = bpfhone_testkit::tool("bpftool").context("bpftool is not installed")?;
+    let bpftool = find_program("bpftool").context("bpftool is not installed")?;
     let header = cmd!(shell, "{bpftool} btf dump file vmlinux format c").read()?;
     shell.write_file("include/vmlinux.h", header + "\n")?;
     Ok(shell.remove_path("vmlinux")?)
