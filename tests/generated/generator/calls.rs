@@ -1,0 +1,161 @@
+//! Idioms that call helpers and subprograms.
+
+use super::REGION;
+use super::builder::{Builder, Content, Reg};
+use super::pointers::{Pointer, WINDOW};
+
+/// What to put into an argument register.
+#[derive(Clone, Copy)]
+enum Argument {
+    Constant(i32),
+    Address(&'static str),
+    Context,
+    AnyNumber,
+    /// A pointer to so many bytes that are not the packet's.
+    Memory(i32),
+    /// What [`Pointer::argument`] describes.
+    Window,
+    /// A pointer to a number below 4.
+    Key,
+    /// What the register already holds.
+    Ready,
+}
+
+use Argument::*;
+
+impl Builder {
+    pub fn can_call(&self) -> bool {
+        self.held.iter().all(|&reg| reg > 5)
+    }
+
+    fn call(&mut self, callee: &str, arguments: &[Argument]) {
+        self.scoped(|this| {
+            this.held.extend(1..=arguments.len());
+            let mut arguments: Vec<_> = (1..).zip(arguments).collect();
+            this.rng.shuffle(&mut arguments);
+            for (reg, &argument) in arguments {
+                this.pass(reg, argument);
+            }
+        });
+        emit!(self, "call {callee}");
+        self.state.regs[1..6].fill(Content::Nothing);
+        self.state.regs[0] = Content::Number;
+    }
+
+    fn pass(&mut self, reg: Reg, argument: Argument) {
+        match argument {
+            Constant(value) => emit!(self, "r{reg} = {value}"),
+            Address(name) => emit!(self, "r{reg} = {name} ll"),
+            Context => self.context_into(reg),
+            AnyNumber if self.one_in(2) => emit!(self, "r{reg} = {}", self.immediate()),
+            AnyNumber => emit!(self, "r{reg} = r{}", self.operand()),
+            Memory(length) => return self.point_at(reg, length, 1, false),
+            Window => return self.point_at(reg, WINDOW, 8, self.style.passes_packets),
+            Key => {
+                let (mask, depth) = (self.pick(&[0, 1, 1, 3]), 4 * self.rng.i32(1..=REGION / 4));
+                emit!(self, "r{reg} = r{}; r{reg} &= {mask}", self.operand());
+                emit!(self, "*(u32 *)(r10 - {depth}) = r{reg}");
+                emit!(self, "r{reg} = r10; r{reg} += -{depth}");
+            }
+            Ready => return,
+        }
+        self.state.regs[reg] = Content::Nothing;
+    }
+
+    pub fn look_up(&mut self) {
+        if !self.can_call() {
+            return;
+        }
+        // An element of the hash map may be deleted, so no pointer to one is kept.
+        let map = self.pick(&["table", "table", "table", "flows"]);
+        self.call("1", &[Address(map), Key]);
+        self.held.push(0);
+        self.state.regs[0] = Content::Nothing;
+        let copy = self.fresh();
+        emit!(self, "r{copy} = r0");
+        self.state.regs[copy] = Content::Nothing;
+        let tested = self.pick(&[0, copy]);
+        if map == "flows" || self.one_in(3) {
+            self.unless(&format!("r{tested} == 0"), |this| {
+                this.record(copy, Pointer::VALUE);
+                this.access_edge(copy);
+                if map == "table" {
+                    this.body();
+                }
+            });
+        } else {
+            self.leave_unless(&format!("r{tested} != 0"));
+            self.record(0, Pointer::VALUE);
+            self.record(copy, Pointer::VALUE);
+            self.spill(copy, Pointer::VALUE);
+        }
+    }
+
+    /// Copies `length + 1` bytes, where `length` is a register that is at most `most`.
+    pub fn read_variable_length(&mut self, length: Reg, most: i32) {
+        emit!(self, "r2 = r{length}; r2 += 1");
+        self.state.regs[2] = Content::Nothing;
+        self.call("113", &[Memory(most + 1), Ready, Address("results")]);
+    }
+
+    pub fn call_helper(&mut self) {
+        if !self.can_call() {
+            return;
+        }
+        let (length, offset) = (self.rng.i32(1..=WINDOW), self.rng.i32(0..REGION));
+        let (memory, size, offset) = (Memory(length), Constant(length), Constant(offset));
+        let (zero, is_xdp) = (Constant(0), self.style.is_xdp);
+        match self.rng.u8(..8) {
+            0 | 1 if self.has_context => {
+                let load_bytes = if is_xdp { "189" } else { "26" };
+                self.call(load_bytes, &[Context, offset, memory, size]);
+            }
+            2 if self.has_context && is_xdp => self.call("190", &[Context, offset, memory, size]),
+            2 if self.has_context && !self.in_loop && self.held.is_empty() => {
+                self.call("9", &[Context, offset, memory, size, zero]);
+                self.forget_packet();
+            }
+            3 => {
+                let map = Address(self.pick(&["table", "flows"]));
+                self.call("2", &[map, Key, Memory(REGION), zero]);
+            }
+            4 => self.call("3", &[Address("flows"), Key]),
+            // bpf_probe_read_kernel, whose source the verifier does not look at.
+            5 => self.call("113", &[Address("results"), size, memory]),
+            6 => self.call("113", &[memory, size, Address("results")]),
+            // bpf_csum_diff
+            _ => {
+                let length = (length + 3) & !3;
+                self.call(
+                    "28",
+                    &[zero, zero, Memory(length), Constant(length), AnyNumber],
+                );
+            }
+        }
+    }
+
+    fn forget_packet(&mut self) {
+        for content in &mut self.state.regs {
+            if matches!(content, Content::Pointer(pointer) if pointer.may_be_packet) {
+                *content = Content::Nothing;
+            }
+        }
+        for slot in &mut self.state.slots {
+            slot.take_if(|pointer| pointer.may_be_packet);
+        }
+    }
+
+    pub fn call_subprogram(&mut self) {
+        match self.rng.choice(self.callees).filter(|_| self.can_call()) {
+            // One level of callbacks keeps the stack within its limit.
+            Some(&"callback") if self.has_context => {
+                let rounds = Constant(self.rng.i32(0..4));
+                emit!(self, "r3 = r10; r3 += -{}", self.pick(&[WINDOW, REGION]));
+                self.state.regs[3] = Content::Nothing;
+                self.call("181", &[rounds, Address("callback"), Ready, Constant(0)]);
+            }
+            Some(&"callback") | None => {}
+            Some(callee) => self.call(callee, &[Window, AnyNumber, Window]),
+        }
+    }
+}
