@@ -82,26 +82,32 @@ fn what_happened(function: &FunctionReport) -> String {
     passes.join(", ")
 }
 
-/// One line a reason, since a large object gives the same few for most of its functions.
+/// The reasons would fill a screen, so this gives only what a user can act on.
 fn print_skipped(report: &Report, console: &mut Console) {
-    let mut reasons = BTreeMap::<_, (usize, Vec<&str>)>::new();
-    for function in &report.functions {
-        for skipped in &function.skipped {
-            let reason = (skipped.pass.name(), &skipped.reason, skipped.needs_kernel);
-            let (count, functions) = reasons.entry(reason).or_default();
-            *count += skipped.count;
-            functions.push(&function.name);
+    let mut total = 0;
+    let mut by_kernel = BTreeMap::<_, usize>::new();
+    for skipped in report
+        .functions
+        .iter()
+        .flat_map(|function| &function.skipped)
+    {
+        total += skipped.count;
+        if let Some(kernel) = skipped.needs_kernel {
+            *by_kernel.entry(kernel).or_default() += skipped.count;
         }
     }
-    for ((pass, reason, kernel), (count, functions)) in reasons {
-        let place = match functions[..] {
-            [_] | [_, _] => functions.join(" and "),
-            _ => counted(functions.len(), "function"),
-        };
-        let remedy = kernel.map(|kernel| format!(" (--kernel {kernel} allows it)"));
-        let (rewrites, remedy) = (counted(count, "rewrite"), remedy.unwrap_or_default());
-        let text = format!("{rewrites} by {pass} in {place}: {reason}{remedy}");
-        console.spans(&[(FAINT, "skipped: "), (PLAIN, &text)]);
+    if total == 0 {
+        return;
+    }
+    let text = format!("{}; --json says why", counted(total, "rewrite"));
+    console.spans(&[(FAINT, "skipped: "), (PLAIN, &text)]);
+    let mut allowed = 0;
+    for (kernel, count) in by_kernel {
+        allowed += count;
+        console.line(
+            PLAIN,
+            &format!("  --kernel {kernel} may allow {allowed} of them"),
+        );
     }
 }
 

@@ -1,7 +1,7 @@
 //! What `optimize` writes and reports.
 
 use bpfhone::{Arch, Goal, Optimizer};
-use bpfhone_testkit::limiter_object;
+use bpfhone_testkit::{clang, limiter_object};
 
 use crate::objects::{self, DEAD_INSTRUCTION};
 use crate::sandbox::{Run, Sandbox, assert_fields, assert_mentions, items, named};
@@ -90,6 +90,32 @@ fn the_output_depends_on_neither_privileges_nor_threads() {
         Run::of(command.env("RAYON_NUM_THREADS", threads)).succeeds();
         assert!(sandbox.read("new.o") == sandbox.read("user.o"));
     }
+}
+
+#[test]
+fn skipped_rewrites_are_counted_with_the_kernel_that_may_allow_them() {
+    let Some(clang) = clang(19) else { return };
+    // Only recent kernels extend a sign in one instruction.
+    let source = "long widen(long number) { return (short)number; }";
+    let sandbox = Sandbox::new();
+    sandbox.write("in.o", &clang.compile(source, &[]));
+    let report = sandbox.run("optimize in.o -o new.o --json").json();
+    let functions = items(&report["functions"]).iter();
+    let skipped: Vec<_> = functions
+        .flat_map(|function| items(&function["skipped"]))
+        .collect();
+    assert_fields(skipped[0], "pass reason needs_kernel count");
+
+    let text = sandbox.run("optimize in.o -o new.o").stdout();
+    let total: u64 = skipped
+        .iter()
+        .map(|entry| entry["count"].as_u64().unwrap())
+        .sum();
+    assert_mentions(&text, &[&format!("skipped: {total} rewrite")]);
+    let kernel = skipped
+        .iter()
+        .find_map(|entry| entry["needs_kernel"].as_str());
+    assert_mentions(&text, &[&format!("--kernel {} may allow", kernel.unwrap())]);
 }
 
 #[test]
