@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::iter::zip;
 
 use bpfhone_bytecode_opt::Options;
+use bpfhone_kernel::ProgramKind::{BPF_PROG_TYPE_SCHED_CLS, BPF_PROG_TYPE_XDP};
 use bpfhone_program::Module;
 
 use crate::case::Case;
@@ -87,7 +88,11 @@ impl<'a> Baseline<'a> {
             reached: self.script.reached,
             blocks: self.script.blocks,
             verdicts: runs().map(|(_, o)| o.verdict).collect::<HashSet<_>>().len(),
-            changes_packets: runs().any(|(case, outcome)| case.packet != outcome.packet),
+            // For other types the kernel itself changes what it hands back.
+            changes_packets: matches!(
+                self.source.kind,
+                BPF_PROG_TYPE_XDP | BPF_PROG_TYPE_SCHED_CLS
+            ) && runs().any(|(case, outcome)| case.packet != outcome.packet),
             changes_maps: self.record.maps != self.empty_maps || runs().any(changes_entry),
             hits_entries: runs().any(|(case, _)| case.hits),
         }

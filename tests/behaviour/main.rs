@@ -92,7 +92,7 @@ fn examine(name: &str, bytes: &[u8], pipeline: &Pipeline, settings: &[Options]) 
         };
         let verdicts = settings.iter().enumerate().map(verdict).collect();
         let depth = baseline.depth();
-        println!("{name}: {} of {} blocks", depth.reached, depth.blocks);
+        println!("{name}: {depth:?}");
         Some(Finding {
             name,
             depth,

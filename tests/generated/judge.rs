@@ -8,7 +8,7 @@ use bpfhone_kernel::{self as kernel, Instance, Loader, ProgramType, Rejection, S
 use bpfhone_program::{Arch, Module, Object};
 use fastrand::Rng;
 
-use crate::generator::{FRAME, REGION};
+use crate::generator::{self, FRAME, REGION};
 use crate::harness::Pipeline;
 use crate::template::{Code, Template};
 
@@ -47,6 +47,15 @@ pub struct Original {
     /// Whether it also loads where every access must be aligned.
     is_aligned: bool,
     outcomes: Vec<Outcome>,
+}
+
+/// The program of a seed, with as much as this kernel accepts.
+pub fn generate(template: &Template, seed: u64) -> Code {
+    generator::generate(seed, |code| {
+        let object = template.assemble(code).unwrap();
+        let bytes = object.write(object.module()).unwrap().bytes;
+        load(&bytes, code[0].0, false).is_ok()
+    })
 }
 
 impl Original {

@@ -22,7 +22,7 @@ use fastrand::Rng;
 use rayon::prelude::*;
 
 use harness::{Pipeline, SABOTAGED_RUN, isolated_threads, options, sabotaged, with_atomics};
-use judge::Original;
+use judge::{Original, generate};
 use shrink::Failure;
 use template::Template;
 
@@ -74,7 +74,7 @@ fn settings(seed: u64) -> Vec<Options> {
 }
 
 fn try_seed(template: &Template, pipeline: &Pipeline, seed: u64) -> Trial {
-    let (code, mut trial) = (generator::generate(seed), Trial::default());
+    let (code, mut trial) = (generate(template, seed), Trial::default());
     let original = match Original::load(template, &code, seed) {
         Ok(original) => original,
         Err(cause) => {
@@ -186,7 +186,7 @@ fn optimized_programs_load_and_do_the_same() {
 fn generated_programs_depend_on_their_input_alone() {
     let Some(template) = template() else { return };
     let is_well_defined = |seed| {
-        let code = generator::generate(seed);
+        let code = generate(&template, seed);
         let original = Original::load(&template, &code, seed).ok()?;
         assert!(original.is_well_defined(&template, &code), "seed {seed}");
         Some(())

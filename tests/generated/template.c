@@ -24,7 +24,7 @@ struct {
 
 struct region shared = { { 1 } };
 __u64 results[32];
-const volatile __u64 setting = 5;
+const volatile __u64 setting[2] = { 5, 0x8000ff0700010300 };
 
 __noinline int checked_alone(struct window *a, __u64 number, struct window *b)
 {
@@ -33,7 +33,7 @@ __noinline int checked_alone(struct window *a, __u64 number, struct window *b)
 
 static __noinline long inner(volatile int *key)
 {
-	return *key + setting;
+	return *key + setting[0];
 }
 
 static __noinline long outer(volatile int *key)

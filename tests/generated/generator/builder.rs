@@ -52,6 +52,7 @@ pub struct Builder {
     pub callees: &'static [&'static str],
     pub has_context: bool,
     pub in_loop: bool,
+    pub bets: usize,
     is_callback: bool,
     depth: usize,
     labels: usize,
@@ -71,6 +72,7 @@ impl Builder {
             callees,
             has_context: false,
             in_loop: false,
+            bets: 0,
             is_callback: false,
             depth: 0,
             labels: 0,
@@ -152,9 +154,9 @@ impl Builder {
 
     /// Releases the registers that `action` takes.
     pub fn scoped<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
-        let held = self.held.len();
+        let held = self.held.clone();
         let result = action(self);
-        self.held.truncate(held);
+        self.held = held;
         result
     }
 
@@ -207,10 +209,17 @@ impl Builder {
         {
             return reg;
         }
-        if self.one_in(3) {
-            self.new_constant()
-        } else {
-            self.new_input()
+        match self.rng.u8(..12) {
+            0 => self.new_setting(),
+            1..=4 => self.new_constant(),
+            _ => self.new_input(),
+        }
+    }
+
+    /// Mostly sees to it that nothing reads a temporary again, as many rewrites demand.
+    pub fn retire(&mut self, reg: Reg) {
+        if !self.one_in(5) {
+            self.state.regs[reg] = Content::Nothing;
         }
     }
 

@@ -10,10 +10,21 @@ impl Builder {
     pub fn condition(&mut self) -> String {
         self.scoped(|this| {
             let reg = this.number();
-            if this.one_in(3) {
-                this.transform(reg);
+            match this.rng.u8(..8) {
+                0 | 1 => this.transform(reg),
+                2 => emit!(
+                    this,
+                    "r{reg} <<= 32; r{reg} {}>>= 32",
+                    this.pick(&["", "s"])
+                ),
+                3 => emit!(this, "{}{reg} &= {}", this.width().0, this.immediate()),
+                _ => {}
             }
-            this.condition_on(reg)
+            let condition = this.condition_on(reg);
+            if this.one_in(2) {
+                this.retire(reg);
+            }
+            condition
         })
     }
 
@@ -22,7 +33,7 @@ impl Builder {
         match self.rng.u8(..6) {
             0 => format!("{w}{reg} {relation} {w}{}", self.operand()),
             1 => format!("{w}{reg} {relation} {w}{}", self.scoped(Self::new_constant)),
-            2 => format!("{w}{reg} {relation} 0"),
+            2 => format!("{w}{reg} {} 0", self.pick(&[relation, "!="])),
             _ => format!("{w}{reg} {relation} {}", self.immediate()),
         }
     }
@@ -99,7 +110,11 @@ impl Builder {
             _ => {}
         }
         let test = self.pick(&["== 0", "!= 0", "== 1", "!= 1", "& 1", "s> 0"]);
-        self.unless(&format!("{w}{flag} {test}"), Self::body);
+        self.unless(&format!("{w}{flag} {test}"), |this| {
+            this.held.retain(|&reg| reg != flag);
+            this.retire(flag);
+            this.body();
+        });
     }
 
     /// Tests one number again and again, so that earlier tests may decide later ones.

@@ -130,6 +130,9 @@ impl Builder {
     }
 
     pub fn publish(&mut self, reg: Reg) {
+        if self.one_in(3) {
+            self.bet_on(reg);
+        }
         self.scoped(|this| {
             this.held.push(reg);
             let (base, offset) = (this.fresh(), 8 * this.rng.u8(..32));
@@ -195,6 +198,7 @@ impl Builder {
             let (kept, added) = self.pick(&[(earlier, part), (part, earlier)]);
             emit!(self, "{w}{kept} {combine}= {w}{added}");
             self.held.retain(|&reg| reg != added);
+            self.retire(added);
             sum = Some(kept);
         }
         if let Some(sum) = sum.filter(|_| self.one_in(2)) {
@@ -216,6 +220,7 @@ impl Builder {
                 emit!(self, "{w}{part} >>= {shift}");
             }
             emit!(self, "{} = r{part}", first.nth(n));
+            self.retire(part);
             self.interrupt();
         }
     }
@@ -239,6 +244,7 @@ impl Builder {
                 emit!(self, "{} = r{reg}", to.nth(n));
             }
         }
+        regs.into_iter().for_each(|reg| self.retire(reg));
     }
 
     pub fn read_modify_write(&mut self) {
@@ -259,6 +265,8 @@ impl Builder {
         emit!(self, "{w}{result} {op}= {source}");
         self.interrupt();
         emit!(self, "{place} = r{result}");
+        self.retire(value);
+        self.retire(result);
     }
 
     pub fn atomic(&mut self) {

@@ -11,6 +11,7 @@ macro_rules! emit {
     }};
 }
 
+mod bets;
 mod builder;
 mod calls;
 mod control;
@@ -54,7 +55,7 @@ const IDIOMS: &[(Idiom, usize)] = &[
     (Builder::load_bytewise, 4),
     (Builder::store_bytewise, 4),
     (Builder::copy_bytewise, 4),
-    (Builder::read_modify_write, 3),
+    (Builder::read_modify_write, 4),
     (Builder::atomic, 1),
     (Builder::spill_number, 3),
     (Builder::spill_pointer, 2),
@@ -69,6 +70,7 @@ const IDIOMS: &[(Idiom, usize)] = &[
     (Builder::early_exit, 1),
     (Builder::bounded_loop, 2),
     (Builder::index, 6),
+    (Builder::bet, 3),
     (Builder::look_up, 2),
     (Builder::call_helper, 3),
     (Builder::call_subprogram, 3),
@@ -113,7 +115,7 @@ impl Style {
 }
 
 /// The program of a seed. Its first function is the entry point.
-pub fn generate(seed: u64) -> Code {
+pub fn generate(seed: u64, loads: impl Fn(&Code) -> bool) -> Code {
     let mut rng = Rng::with_seed(seed);
     let style = Style::random(&mut rng);
     let mut main = Builder::new(rng.fork(), style.clone(), &SUBPROGRAMS);
@@ -134,5 +136,5 @@ pub fn generate(seed: u64) -> Code {
             code.push((name, builder.finish(rng.usize(1..8))));
         }
     }
-    code
+    bets::settle(&code, loads)
 }

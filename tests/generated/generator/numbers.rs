@@ -37,12 +37,20 @@ impl Builder {
     }
 
     /// The verifier knows this value, but the optimizer must not.
-    pub fn read_setting(&mut self) {
-        let (reg, bits) = (self.fresh(), self.pick(&[8, 32, 64]));
+    pub fn new_setting(&mut self) -> Reg {
+        let (reg, size) = (self.fresh(), self.pick(&[1, 2, 4, 8]));
+        let (bits, offset) = (8 * size, size * self.rng.i32(0..16 / size));
         emit!(
             self,
-            "r{reg} = setting ll; r{reg} = *(u{bits} *)(r{reg} + 0)"
+            "r{reg} = setting ll; r{reg} = *(u{bits} *)(r{reg} + {offset})"
         );
+        reg
+    }
+
+    pub fn read_setting(&mut self) {
+        let reg = self.new_setting();
+        self.transform(reg);
+        self.bet_on(reg);
     }
 
     pub fn arithmetic(&mut self) {
@@ -99,6 +107,7 @@ impl Builder {
         };
         let op = self.pick(&["&", "&", "&", "&", "|", "^"]);
         emit!(self, "r{mask} = {value:#x} ll; r{reg} {op}= r{mask}");
+        self.retire(mask);
         if self.one_in(2) {
             let shift = self.pick(&[shift, shift, shift + 1, shift / 2, shift + 32]);
             emit!(self, "r{reg} >>= {shift}");
