@@ -25,12 +25,21 @@ pub(crate) struct Edits {
     fates: Vec<Fate>,
     appended: Vec<(usize, Op)>,
     compare: Option<Compare>,
+    exchanges_targets: bool,
 }
 
 impl Edits {
     pub fn apply(mut self, block: &mut Block) {
-        if let Terminator::Branch { compare, .. } = &mut block.terminator {
+        if let Terminator::Branch {
+            compare,
+            taken,
+            otherwise,
+        } = &mut block.terminator
+        {
             *compare = self.compare.unwrap_or(*compare);
+            if self.exchanges_targets {
+                std::mem::swap(taken, otherwise);
+            }
         }
         if self.fates.is_empty() {
             return;
@@ -143,6 +152,11 @@ impl<'a> Editor<'a> {
         }
     }
 
+    /// Whether the block's last way out takes no `goto`.
+    pub fn falls_through(&self) -> bool {
+        self.function[self.id].terminator.successors().last() == Some(self.id.next())
+    }
+
     /// What may be read after the last instruction.
     pub fn live_at_end(&self) -> Live {
         (self.function_facts).live_before_terminator(self.id, self.function)
@@ -161,12 +175,18 @@ impl<'a> Editor<'a> {
         (at.saturating_sub(WINDOW)..at).rfind(|&from| self.facts[from].effect.defs.contains(reg))
     }
 
-    /// The producer of `reg`, if only `at` reads its result.
-    pub fn sole_producer(&self, at: usize, reg: Reg) -> Option<usize> {
+    /// The producer of `reg`, if nothing before `at` reads its result.
+    pub fn unread_producer(&self, at: usize, reg: Reg) -> Option<usize> {
         let touches = |facts: &InsnFacts| (facts.effect.defs | facts.effect.uses).contains(reg);
         (at.saturating_sub(WINDOW)..at)
             .rfind(|&from| touches(&self.facts[from]))
-            .filter(|&from| self.facts[from].effect.defs.contains(reg) && !self.outlives(at, reg))
+            .filter(|&from| self.facts[from].effect.defs.contains(reg))
+    }
+
+    /// The producer of `reg`, if only `at` reads its result.
+    pub fn sole_producer(&self, at: usize, reg: Reg) -> Option<usize> {
+        self.unread_producer(at, reg)
+            .filter(|_| !self.outlives(at, reg))
     }
 
     /// The sole producer of `reg`, if it may change.
@@ -223,6 +243,11 @@ impl<'a> Editor<'a> {
     /// Replaces the test that ends the block.
     pub fn replace_compare(&mut self, compare: Compare) {
         self.edits.compare = Some(compare);
+    }
+
+    /// Makes the branch that ends the block go the other way.
+    pub fn exchange_targets(&mut self) {
+        self.edits.exchanges_targets = true;
     }
 
     /// Counts a rewrite.

@@ -22,6 +22,44 @@ impl Reach {
     }
 }
 
+/// Gives blocks new terminators, and counts them. A block keeps its own if it would lose its last
+/// way to an `exit`: the verifier refuses such a loop even where it would never run.
+pub(crate) fn redirect(
+    function: &mut Function,
+    cfg: &Cfg,
+    mut changes: Vec<(BlockId, Terminator)>,
+) -> usize {
+    for (block, terminator) in &mut changes {
+        std::mem::swap(&mut function[*block].terminator, terminator);
+    }
+    if !changes.is_empty() && cfg.order().iter().any(|&block| cfg.heads_cycle(block)) {
+        let exits = can_exit(function);
+        for (block, old) in changes.extract_if(.., |(block, _)| !exits[block.index()]) {
+            function[block].terminator = old;
+        }
+    }
+    changes.len()
+}
+
+/// For each block, whether a path leads from it to an `exit`.
+fn can_exit(function: &Function) -> Vec<bool> {
+    let mut predecessors = vec![Vec::new(); function.blocks.len()];
+    for block in function.block_ids() {
+        for next in function[block].terminator.successors() {
+            predecessors[next.index()].push(block);
+        }
+    }
+    let mut exits = vec![false; function.blocks.len()];
+    let mut pending: Vec<BlockId> = (function.block_ids())
+        .filter(|&block| function[block].terminator == Terminator::Exit)
+        .collect();
+    while let Some(block) = pending.pop() {
+        exits[block.index()] = true;
+        pending.append(&mut predecessors[block.index()]);
+    }
+    exits
+}
+
 /// Drops unreachable blocks, and joins each block to the one before it if that is its only way
 /// in. Returns whether anything changed.
 pub(crate) fn tidy(function: &mut Function) -> bool {

@@ -78,7 +78,11 @@ fn pin_test_of_setting(
     facts: &FunctionFacts,
     module: &ModuleFacts,
 ) {
-    if !matches!(block.terminator, Terminator::Branch { .. }) {
+    if !facts
+        .compared(id)
+        .iter()
+        .any(|value| value.as_constant().is_some())
+    {
         return;
     }
     let mut wanted = terminator_uses(&block.terminator);

@@ -5,7 +5,7 @@ use bpfhone_program::{Function, FunctionId, Module};
 use rayon::prelude::*;
 
 use crate::context::{Context, Log};
-use crate::invariants::{Invariants, is_ill_formed};
+use crate::invariants::{Baseline, check_form};
 use crate::pins::pin;
 use crate::{FunctionReport, Options, Pass, PassEffect, Skipped};
 
@@ -16,8 +16,8 @@ enum Refusal {
     Verbatim(String),
     #[error(transparent)]
     TooComplex(#[from] TooComplex),
-    #[error("it writes r10, divides by zero or shifts out of range, which the verifier refuses")]
-    IllFormed,
+    #[error("{0}, which the verifier refuses")]
+    IllFormed(&'static str),
     #[error("after the pass {pass}, {breach}; this is a fault in bpfhone")]
     Fault {
         pass: &'static str,
@@ -107,13 +107,11 @@ fn optimized(
     if let Some(verbatim) = &original.verbatim {
         return Err(Refusal::Verbatim(verbatim.reason.clone()));
     }
-    if original.blocks.is_empty() || is_ill_formed(original) {
-        return Err(Refusal::IllFormed);
-    }
+    check_form(original).map_err(Refusal::IllFormed)?;
     let mut function = original.clone();
     let mut facts = module.analyse(id, &function)?;
     pin(&mut function, &facts, module)?;
-    let invariants = Invariants::of(&function, &facts);
+    let baseline = Baseline::of(&function, &facts);
 
     let mut tallies: Vec<Tally> = options.passes.iter().map(Tally::new).collect();
     let runs = (options.max_pass_runs()).min(options.pass_run_limit.unwrap_or(usize::MAX));
@@ -140,11 +138,11 @@ fn optimized(
 
         let pass = tally.pass.name;
         let fault = |breach| Refusal::Fault { pass, breach };
-        invariants.check_form(&function).map_err(fault)?;
+        check_form(&function).map_err(fault)?;
         // Two sets of facts at once would double the memory that a large function needs.
         drop(facts);
         facts = module.analyse(id, &function)?;
-        invariants.check_flow(&facts).map_err(fault)?;
+        baseline.check(&function, &facts).map_err(fault)?;
         let before = std::mem::replace(&mut slots, function.slots());
         tally.saved += before.saturating_sub(slots);
         tally.rewrites += tally.last_run.rewrites;

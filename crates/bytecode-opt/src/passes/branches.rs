@@ -5,7 +5,7 @@ use bpfhone_analysis::terminator_uses;
 use bpfhone_program::{BlockId, Compare, Function, Terminator};
 
 use crate::context::Context;
-use crate::layout::{Reach, tidy};
+use crate::layout::{Reach, redirect, tidy};
 
 /// How many jumps to jumps one run follows.
 const LONGEST_CHAIN: usize = 16;
@@ -18,17 +18,9 @@ pub(super) fn run(function: &mut Function, context: &mut Context) {
             .or_else(|| shortcut(function, block, &reach, context))?;
         Some((block, new))
     };
-    let changes: Vec<_> = context
-        .facts
-        .cfg()
-        .order()
-        .iter()
-        .filter_map(simpler)
-        .collect();
-    context.log.rewrites += changes.len();
-    for (block, terminator) in changes {
-        function[block].terminator = terminator;
-    }
+    let cfg = context.facts.cfg();
+    let changes = cfg.order().iter().filter_map(simpler).collect();
+    context.log.rewrites += redirect(function, cfg, changes);
     if tidy(function) {
         context.log.rewrites = context.log.rewrites.max(1);
     }

@@ -1,4 +1,4 @@
-//! Lets a conditional jump do the work that prepared its operands.
+//! A jump that compares 32 bits needs no extension of its operands.
 
 use bpfhone_analysis::{Kinds, Value};
 use bpfhone_program::{
@@ -14,43 +14,9 @@ pub(super) fn run(function: &mut Function, context: &mut Context) {
     context.edit_blocks(function, |editor| {
         let compare = editor.compare();
         if let Some(compare) = compare.filter(|compare| compare.rhs != Operand::Reg(compare.lhs)) {
-            test_bits(editor, compare).or_else(|| compare_lower_halves(editor, compare));
+            compare_lower_halves(editor, compare);
         }
     });
-}
-
-/// `r &= bits; if r != 0` is `if r & bits`.
-fn test_bits(editor: &mut Editor, compare: Compare) -> Option<()> {
-    // The opposite test would need a `goto`, which takes the slot that is saved.
-    if (compare.condition, compare.rhs) != (Condition::Ne, Operand::Imm(0)) {
-        return None;
-    }
-    let at = editor.free_producer(editor.end(), compare.lhs)?;
-    let Op::Alu {
-        op: AluOp::And,
-        src: Operand::Imm(bits @ 0..),
-        ..
-    } = editor.insns[at].op
-    else {
-        return None;
-    };
-    // A bit test makes some verifiers forget the range of its operand and of all its copies.
-    let is_alone =
-        editor.is_fresh(at, compare.lhs) && editor.sole_producer(at, compare.lhs).is_some();
-    let test = Compare {
-        condition: Condition::Set,
-        width: Width::W64,
-        lhs: compare.lhs,
-        rhs: Operand::Imm(bits),
-    };
-    editor.attempt(
-        is_alone.then_some(()).ok_or(Objection::LOSES_BOUNDS),
-        |editor| {
-            editor.remove(at);
-            editor.replace_compare(test);
-        },
-    );
-    Some(())
 }
 
 /// Instructions that extend a register's lower half for the compare alone.
@@ -119,7 +85,7 @@ fn on_lower_halves(condition: Condition, signed: bool) -> Condition {
     }
 }
 
-/// A 32-bit compare needs no extensions, and takes any 32-bit immediate.
+/// Also frees the register of a constant that only a 32-bit compare takes as an immediate.
 fn compare_lower_halves(editor: &mut Editor, compare: Compare) -> Option<()> {
     if compare.width != Width::W64 || compare.condition == Condition::Set {
         return None;

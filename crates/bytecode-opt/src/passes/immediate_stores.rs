@@ -1,7 +1,7 @@
 //! Stores a known value as an immediate, so that no register has to hold it.
 
 use bpfhone_analysis::{InsnFacts, Kinds};
-use bpfhone_program::{Feature, Function, Op, Operand};
+use bpfhone_program::{Feature, Function, Op, Operand, Size};
 
 use crate::context::{Context, Objection};
 use crate::editor::Editor;
@@ -14,7 +14,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) {
         editor.for_each_free(|editor, at| {
             let Op::Store {
                 mem,
-                src: Operand::Reg(_),
+                src: Operand::Reg(reg),
             } = editor.insns[at].op
             else {
                 return;
@@ -25,7 +25,12 @@ pub(super) fn run(function: &mut Function, context: &mut Context) {
                 return;
             };
             let src = Operand::Imm(imm);
-            editor.attempt(allow(editor, facts), |editor| {
+            // A JIT spends more on each immediate than the one move saves. Narrow stores may merge.
+            let pays = match mem.size == Size::U64 && editor.sole_producer(at, reg).is_none() {
+                true => editor.require_size_goal(),
+                false => Ok(()),
+            };
+            editor.attempt(allow(editor, facts).and(pays), |editor| {
                 editor.replace(at, Op::Store { mem, src });
             });
         });

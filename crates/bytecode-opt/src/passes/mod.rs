@@ -1,6 +1,7 @@
 //! The passes, one to a file.
 
 mod addresses;
+mod bit_tests;
 mod branches;
 mod compaction;
 mod compares;
@@ -94,7 +95,12 @@ pub static PASSES: &[Pass] = &[
     Pass::new(
         "compares",
         compares::run,
-        "lets a jump test 32 bits or single bits, instead of preparing its operands",
+        "compares 32 bits instead of extending them first",
+    ),
+    Pass::new(
+        "bit-tests",
+        bit_tests::run,
+        "tests bits in the jump instead of masking them first",
     ),
     Pass::new(
         "masks",
@@ -109,7 +115,7 @@ pub static PASSES: &[Pass] = &[
     Pass::new(
         "addresses",
         addresses::run,
-        "moves constant pointer arithmetic into the offset of an access",
+        "reaches the stack through r10 instead of a copy of it",
     ),
     Pass::new(
         "immediate-stores",

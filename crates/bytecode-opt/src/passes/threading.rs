@@ -4,7 +4,7 @@ use bpfhone_analysis::{Effect, State};
 use bpfhone_program::{Block, BlockId, Function, Op, RegSet, Terminator};
 
 use crate::context::Context;
-use crate::layout::{Reach, tidy};
+use crate::layout::{Reach, redirect, tidy};
 
 /// The most instructions in a block that an edge may skip, and the most blocks.
 const LONGEST_BLOCK: usize = 8;
@@ -13,18 +13,10 @@ const LONGEST_PATH: usize = 8;
 pub(super) fn run(function: &mut Function, context: &mut Context) {
     let reach = Reach::new(function);
     let threaded = |&block: &BlockId| Some((block, thread(function, block, &reach, context)?));
-    let changes: Vec<_> = context
-        .facts
-        .cfg()
-        .order()
-        .iter()
-        .filter_map(threaded)
-        .collect();
-    context.log.rewrites += changes.len();
-    for &(block, terminator) in &changes {
-        function[block].terminator = terminator;
-    }
-    if !changes.is_empty() {
+    let cfg = context.facts.cfg();
+    let changes = cfg.order().iter().filter_map(threaded).collect();
+    context.log.rewrites += redirect(function, cfg, changes);
+    if context.log.rewrites > 0 {
         tidy(function);
     }
 }
