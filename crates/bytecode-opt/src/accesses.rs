@@ -59,7 +59,7 @@ impl Access {
         self.place.root == Place::FRAME
     }
 
-    pub fn may_overlap(&self, other: &Self) -> bool {
+    fn may_overlap(&self, other: &Self) -> bool {
         if self.place.root == other.place.root {
             let end = |access: &Self| access.place.offset + access.mem.size.bytes() as i64;
             return self.place.offset < end(other) && other.place.offset < end(self);

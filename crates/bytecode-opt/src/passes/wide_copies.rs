@@ -7,8 +7,6 @@ use crate::context::{Context, Objection};
 use crate::editor::Editor;
 use crate::store_merging::{Merger, Neighbours, Payload, either_way, merge_stores};
 
-const OVERLAPS: Objection = Objection::new("the copy may overlap itself");
-
 pub(super) fn run(function: &mut Function, context: &mut Context) {
     context.edit_blocks(function, |editor| {
         merge_stores(editor, |editor, merger, pair| {
@@ -67,14 +65,6 @@ fn merge(editor: &mut Editor, merger: &mut Merger, pair: Neighbours) -> Option<b
             .accesses
             .allow_move(gone_load.0, kept_load.0, is_own)?;
         merger.accesses.allow_move(gone, kept, is_own)?;
-        // Afterwards both loads come before both stores.
-        let reads_own_store = |load: usize, store: usize| {
-            let accesses = merger.accesses.get(load).zip(merger.accesses.get(store));
-            store < load && accesses.is_none_or(|(load, store)| load.may_overlap(&store))
-        };
-        if reads_own_store(kept_load.0, gone) || reads_own_store(gone_load.0, kept) {
-            return Err(OVERLAPS);
-        }
         Ok([(loads, wide_load), (stores, wide_store)])
     });
     Some(editor.carry_out(plan, |editor, merges| {
