@@ -41,6 +41,11 @@ static __noinline long outer(volatile int *key)
 	return inner(key) + shared.words[0]++ + results[0]++;
 }
 
+static __noinline long advance_cursor(volatile int *key)
+{
+	return (*key)++;
+}
+
 static long callback(__u64 index, void *key)
 {
 	return !bpf_map_lookup_elem(&table, key) || !bpf_map_lookup_elem(&flows, key);
@@ -51,7 +56,7 @@ SEC("xdp") int xdp_entry(struct xdp_md *context)
 	int key = 0;
 
 	bpf_loop(1, callback, &key, 0);
-	return outer(&key);
+	return outer(&key) + advance_cursor(&key);
 }
 
 SEC("tc") int tc_entry(struct __sk_buff *context)

@@ -18,11 +18,10 @@ impl Builder {
     }
 
     pub fn bet_on(&mut self, x: Reg) {
-        if self.bets == MOST_BETS || self.held.len() > 6 {
+        if self.held.len() > 6 {
             return;
         }
-        let start = self.lines.len();
-        self.scoped(|this| {
+        self.as_bet(|this| {
             this.held.push(x);
             let (a, b) = (this.fresh(), this.fresh());
             if this.one_in(3) {
@@ -42,6 +41,15 @@ impl Builder {
                 this.state.regs[reg] = Content::Nothing;
             }
         });
+    }
+
+    /// Adds code that the rest does not depend on.
+    pub fn as_bet(&mut self, action: impl FnOnce(&mut Self)) {
+        if self.bets == MOST_BETS {
+            return;
+        }
+        let start = self.lines.len();
+        self.scoped(action);
         for line in &mut self.lines[start..] {
             *line += &format!("{MARK}{}", self.bets);
         }

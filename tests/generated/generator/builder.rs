@@ -133,6 +133,7 @@ impl Builder {
             }
         }
         self.leave();
+        self.lines.insert(self.lines.len() - 1, "out:".to_owned());
         self.lines
     }
 
@@ -172,7 +173,11 @@ impl Builder {
     pub fn leave_unless(&mut self, condition: &str) {
         let go_on = self.label();
         emit!(self, "if {condition} goto {go_on}");
-        self.leave();
+        if self.one_in(2) {
+            self.leave();
+        } else {
+            emit!(self, "r0 = {}; goto out", self.rng.u8(..2));
+        }
         emit!(self, "{go_on}:");
     }
 

@@ -145,6 +145,44 @@ impl Builder {
         }
     }
 
+    /// A whole subprogram, which moves on the pointer that `r1` points to by one byte. It returns
+    /// the byte that it passed, and overwrites it with `r2`.
+    pub fn advance_cursor(mut self) -> Vec<String> {
+        emit!(
+            self,
+            "r3 = *(u64 *)(r1 + 0); r0 = *(u8 *)(r3 + 0); *(u8 *)(r3 + 0) = r2"
+        );
+        emit!(self, "r3 += 1; *(u64 *)(r1 + 0) = r3; exit");
+        self.lines
+    }
+
+    /// Lets a subprogram use and replace a pointer that is spilled in this frame.
+    fn lend_slot(&mut self) {
+        let slot = self.rng.usize(..self.state.slots.len());
+        // The verifier lets no subprogram spill a stack pointer into its caller's frame.
+        let suits = |p: &Pointer| p.start <= 0 && p.end > 1 && !p.may_be_stack && !self.in_loop;
+        if let Some(pointer) = self.state.slots[slot].filter(suits) {
+            emit!(self, "r1 = r10; r1 += -{}", Self::depth_of(slot));
+            self.state.regs[1] = Content::Nothing;
+            self.call("advance_cursor", &[Ready, AnyNumber]);
+            self.state.slots[slot] = Some(pointer.moved(1));
+        }
+    }
+
+    /// The legacy packet load, which clobbers what a call does.
+    pub fn load_absolute(&mut self) {
+        if self.has_context && !self.style.is_xdp && self.held.is_empty() {
+            self.context_into(6);
+            let (bits, offset) = (self.pick(&[8, 16, 32]), self.rng.i32(0..REGION));
+            emit!(self, "r0 = *(u{bits} *)skb[{offset}]");
+            self.state.regs[1..6].fill(Content::Nothing);
+            self.state.regs[0] = Content::Number;
+            self.held.push(0);
+            self.transform(0);
+            self.publish(0);
+        }
+    }
+
     pub fn call_subprogram(&mut self) {
         match self.rng.choice(self.callees).filter(|_| self.can_call()) {
             // One level of callbacks keeps the stack within its limit.
@@ -155,6 +193,7 @@ impl Builder {
                 self.call("181", &[rounds, Address("callback"), Ready, Constant(0)]);
             }
             Some(&"callback") | None => {}
+            Some(&"advance_cursor") => self.lend_slot(),
             Some(callee) => self.call(callee, &[Window, AnyNumber, Window]),
         }
     }

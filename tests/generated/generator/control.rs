@@ -7,7 +7,18 @@ const RELATIONS: [&str; 13] = [
 ];
 
 impl Builder {
+    /// Tests some bits of the input.
+    fn flag_test(&mut self) -> String {
+        let (reg, w, bits) = (self.new_input(), self.width().0, self.rng.u8(1..));
+        emit!(self, "{w}{reg} &= {bits}");
+        self.retire(reg);
+        format!("{w}{reg} {} 0", self.pick(&["!=", "!=", "=="]))
+    }
+
     pub fn condition(&mut self) -> String {
+        if self.one_in(6) {
+            return self.scoped(Self::flag_test);
+        }
         self.scoped(|this| {
             let reg = this.number();
             match this.rng.u8(..8) {
@@ -162,9 +173,14 @@ impl Builder {
                 self.state.regs[reg] = Content::Nothing;
             }
         }
-        let entry = self.state;
         emit!(self, "{w}{counter} = {start}; {top}:");
+        let entry = self.state;
         self.in_loop = true;
+        // The verifier widens what changes in a loop with `may_goto`, and then often refuses it.
+        let end = self.label();
+        if self.one_in(3) {
+            self.as_bet(|this| emit!(this, "may_goto {end}"));
+        }
         self.body();
         if let Some(walker) = walker {
             self.access_edge(walker);
@@ -181,5 +197,7 @@ impl Builder {
             self,
             "{w}{counter} += {change}; if {w}{counter} {test} goto {top}"
         );
+        emit!(self, "{end}:");
+        self.state.join(&entry);
     }
 }

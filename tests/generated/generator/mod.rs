@@ -33,7 +33,13 @@ pub const REGION: i32 = 32;
 pub const FRAME: i32 = 64;
 
 /// The template's subprograms. Each may call those after it.
-const SUBPROGRAMS: [&str; 4] = ["outer", "checked_alone", "inner", "callback"];
+const SUBPROGRAMS: [&str; 5] = [
+    "outer",
+    "checked_alone",
+    "inner",
+    "advance_cursor",
+    "callback",
+];
 
 type Idiom = fn(&mut Builder);
 
@@ -59,7 +65,11 @@ const IDIOMS: &[(Idiom, usize)] = &[
     (Builder::atomic, 1),
     (Builder::spill_number, 3),
     (Builder::spill_pointer, 2),
+    (Builder::reuse_slot, 2),
     (Builder::move_pointer, 3),
+    (Builder::compare_pointers, 1),
+    (Builder::measure_packet, 1),
+    (Builder::load_absolute, 1),
     (Builder::find_packet, 1),
     (Builder::access_context, 2),
     (Builder::conditional, 4),
@@ -132,6 +142,10 @@ pub fn generate(seed: u64, loads: impl Fn(&Code) -> bool) -> Code {
         let mut lines = code.iter().flat_map(|(_, lines)| lines);
         if lines.any(|line| line.contains(name)) {
             let mut builder = Builder::new(rng.fork(), style.clone(), &SUBPROGRAMS[index + 1..]);
+            if name == "advance_cursor" {
+                code.push((name, builder.advance_cursor()));
+                continue;
+            }
             builder.enter_subprogram(name);
             code.push((name, builder.finish(rng.usize(1..8))));
         }

@@ -188,7 +188,7 @@ impl Builder {
         self.record(reg, pointer.moved(offset));
     }
 
-    fn depth_of(slot: usize) -> usize {
+    pub fn depth_of(slot: usize) -> usize {
         REGION as usize + 8 * (slot + 1)
     }
 
@@ -204,6 +204,65 @@ impl Builder {
             emit!(self, "*(u64 *)(r10 - {}) = r{reg}", Self::depth_of(slot));
             self.state.slots[slot] = Some(pointer);
         }
+    }
+
+    /// Keeps a pointer where numbers were, and then numbers again.
+    pub fn reuse_slot(&mut self) {
+        let depth = 8 * self.rng.i32(1..=REGION / 8);
+        let (source, pointer) = self.scoped(|this| this.pointer(|_| true));
+        let reg = self.fresh();
+        emit!(
+            self,
+            "*(u64 *)(r10 - {depth}) = r{source}; r{reg} = *(u64 *)(r10 - {depth})"
+        );
+        self.record(reg, pointer);
+        let bits = self.pick(&[64, 64, 32]);
+        for offset in (0..8).step_by(bits / 8) {
+            emit!(
+                self,
+                "*(u{bits} *)(r10 - {}) = r{}",
+                depth - offset,
+                self.operand()
+            );
+        }
+        self.access_edge(reg);
+    }
+
+    /// Compares, or subtracts, two pointers into the same memory.
+    pub fn compare_pointers(&mut self) {
+        let (first, pointer) = self.pointer(|_| true);
+        let second = self.fresh();
+        emit!(self, "r{second} = r{first}");
+        self.record(second, pointer);
+        let distance = self.rng.i32(pointer.start..pointer.end);
+        self.advance(second, distance);
+        if self.one_in(2) {
+            emit!(self, "r{second} -= r{first}");
+            self.state.regs[second] = Content::Number;
+            self.publish(second);
+        } else {
+            let relation = self.pick(&["==", "!=", ">", "<="]);
+            self.unless(&format!("r{second} {relation} r{first}"), Self::body);
+        }
+    }
+
+    /// Subtracts the packet's start from its end, at either width.
+    pub fn measure_packet(&mut self) {
+        if self.has_context {
+            let (context, start, length) = (self.context(), self.fresh(), self.fresh());
+            let (field, w) = (self.data_field(), self.width().0);
+            emit!(self, "r{start} = *(u32 *)(r{context} + {field})");
+            emit!(self, "r{length} = *(u32 *)(r{context} + {})", field + 4);
+            emit!(self, "{w}{length} -= {w}{start}");
+            self.state.regs[start] = Content::Nothing;
+            self.transform(length);
+            self.publish(length);
+        }
+    }
+
+    /// The offset of `data` in the context. `data_end` follows it.
+    fn data_field(&self) -> i32 {
+        if self.style.is_xdp { 0 } else { 76 }
     }
 
     pub fn save_context(&mut self) {
@@ -236,7 +295,7 @@ impl Builder {
 
     /// Holds a pointer to the packet plus `index`, and leaves if `pointer` would be too bold.
     pub fn check_packet(&mut self, index: Option<Reg>, pointer: Pointer) -> (Reg, Pointer) {
-        let field = if self.style.is_xdp { 0 } else { 76 };
+        let field = self.data_field();
         let data = self.fresh();
         self.scoped(|this| {
             let (context, end, limit) = (this.context(), this.fresh(), this.fresh());
