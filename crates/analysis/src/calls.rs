@@ -2,6 +2,7 @@
 
 use bpfhone_program::{Callee, Reg, RegSet, SymbolKind};
 
+use crate::alignment::Alignment;
 use crate::{
     Argument, Effect, Helper, Kinds, ModuleFacts, Returns, Scalar, StackRange, State, Value,
 };
@@ -15,6 +16,8 @@ pub(crate) struct Summary {
     pub result: Value,
     /// Whether it may spill a pointer into a frame that it is shown.
     pub stores_pointers: bool,
+    /// Whether it may go round an open-ended loop, where the verifier widens its callers' numbers too.
+    pub widens: bool,
 }
 
 impl State {
@@ -38,8 +41,6 @@ impl State {
                     } => count.into(),
                     _ => 5,
                 };
-                // It may be an iterator's `next`.
-                self.forget_ranges();
                 self.call_code(&module.unknown_code(arguments), effect, module)
             }
         };
@@ -54,6 +55,9 @@ impl State {
     fn call_code(&mut self, code: &Summary, effect: &mut Effect, module: &ModuleFacts) -> Value {
         effect.uses = code.uses;
         effect.checked = code.uses;
+        if code.widens {
+            self.forget_ranges();
+        }
         if code
             .uses
             .iter()
@@ -135,10 +139,12 @@ impl State {
         match returns {
             Returns::Number | Returns::Bounded => Value::NUMBER,
             Returns::Lookup
-                if origin.is_some_and(|map| module.symbol_kind(map) == SymbolKind::Map) =>
+                if let Some(map) = origin
+                    && module.symbol_kind(map) == SymbolKind::Map =>
             {
                 Value {
                     origin,
+                    alignment: Alignment::new(module.symbol_alignment(map), 0),
                     ..or_null(Kinds::MAP_VALUE)
                 }
             }

@@ -133,7 +133,7 @@ impl FunctionFacts {
             let of_block = &mut self.insns[self.starts[block.index()] as usize..];
             for (insn, facts) in function[block].insns.iter().zip(of_block) {
                 let (dst, src) = operands(&insn.op);
-                (facts.dst, facts.src) = (state[dst], state.operand(src));
+                (facts.dst, facts.src) = (state[dst], state.source(insn, src));
                 facts.effect = state.step(insn, module);
                 if let Op::Load { dst, .. } = insn.op {
                     facts.src = state[dst];

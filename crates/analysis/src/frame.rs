@@ -30,7 +30,7 @@ impl StackRange {
 
     /// `length` bytes at `r10 + offset`, or as many as there are. `None` if they start outside the frame.
     pub fn new(offset: i64, length: u64) -> Option<Self> {
-        let start = usize::try_from(offset + FRAME as i64)
+        let start = usize::try_from(offset.checked_add(FRAME as i64)?)
             .ok()
             .filter(|&start| start < FRAME)?;
         let length = length.min((FRAME - start) as u64) as usize;
@@ -244,6 +244,15 @@ impl Frame {
             used.for_each(&mut update)
         } else {
             all.for_each(&mut update)
+        }
+    }
+
+    /// Keeps only the known bits of every number.
+    pub fn keep_bits_only(&mut self) {
+        for slot in self.used_slots(StackRange::ALL) {
+            let mut spill = *self.get(slot);
+            spill.value.number = spill.value.number.bits_only();
+            self.set(slot, spill);
         }
     }
 

@@ -274,7 +274,7 @@ static HELPERS: [Helper; 211] = [
     helper("timer_cancel", "v", Number),
     helper("get_func_ip", "v", Number),
     helper("get_attach_cookie", "v", Number),
-    helper("task_pt_regs", "v", Number),
+    helper("task_pt_regs", "v", Pointer),
     helper("get_branch_snapshot", "wva", Number),
     helper("trace_vprintk", "rvrv", Number),
     helper("skc_to_unix_sock", "v", Pointer),

@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+mod alignment;
 mod calls;
 mod cfg;
 mod effect;

@@ -9,7 +9,7 @@ use petgraph::graph::DiGraph;
 use rayon::prelude::*;
 
 use crate::calls::Summary;
-use crate::{FunctionFacts, Helper, Kinds, State, TooComplex, Value};
+use crate::{Argument, FunctionFacts, Helper, Kinds, Scalar, State, TooComplex, Value};
 
 /// The facts that cross function boundaries.
 ///
@@ -20,7 +20,8 @@ pub struct ModuleFacts {
     target: Target,
     endian: Endian,
     unknown: Value,
-    symbols: Vec<SymbolKind>,
+    /// The kind and the alignment of each.
+    symbols: Vec<(SymbolKind, u8)>,
     summaries: Vec<Summary>,
     arguments: Vec<[Value; 5]>,
 }
@@ -29,6 +30,14 @@ fn callees(function: &Function) -> impl Iterator<Item = FunctionId> {
     function.insns().filter_map(|insn| match insn.op {
         Op::Call(Callee::Function(callee)) => Some(callee),
         _ => None,
+    })
+}
+
+fn may_call_back(helper: i32) -> bool {
+    Helper::numbered(helper).is_none_or(|helper| {
+        helper
+            .arguments()
+            .any(|argument| argument == Argument::CallbackData)
     })
 }
 
@@ -70,7 +79,11 @@ impl ModuleFacts {
             target,
             endian: module.endian,
             unknown,
-            symbols: module.symbols.iter().map(|symbol| symbol.kind).collect(),
+            symbols: module
+                .symbols
+                .iter()
+                .map(|symbol| (symbol.kind, symbol.alignment))
+                .collect(),
             summaries: Vec::new(),
             arguments: vec![[unknown; 5]; module.functions.len()],
         };
@@ -97,7 +110,11 @@ impl ModuleFacts {
         id: FunctionId,
         function: &Function,
     ) -> Result<FunctionFacts, TooComplex> {
-        FunctionFacts::new(function, State::entry(&self.arguments[id.index()]), self)
+        FunctionFacts::new(
+            function,
+            State::entry(&self.arguments[id.index()], &self.target),
+            self,
+        )
     }
 
     /// The kernels whose verifiers share these facts.
@@ -114,16 +131,20 @@ impl ModuleFacts {
     pub fn symbol_kind(&self, symbol: SymbolId) -> SymbolKind {
         self.symbols
             .get(symbol.0 as usize)
-            .copied()
-            .unwrap_or(SymbolKind::Other)
+            .map_or(SymbolKind::Other, |&(kind, _)| kind)
+    }
+
+    pub(crate) fn symbol_alignment(&self, symbol: SymbolId) -> u8 {
+        self.symbols
+            .get(symbol.0 as usize)
+            .map_or(1, |&(_, alignment)| alignment)
     }
 
     /// Whether an access of `size` bytes at `pointer + offset` is aligned, as the verifier sees too.
     pub fn is_aligned(&self, pointer: &Value, offset: i64, size: Size) -> bool {
         let aligned_objects = Kinds::STACK | Kinds::CALLER_STACK | Kinds::MAP_VALUE | Kinds::RECORD;
-        let distance = pointer.offset.map(|start| i64::from(start) + offset);
-        pointer.points_only_to(aligned_objects)
-            && distance.is_some_and(|distance| distance % size.bytes() as i64 == 0)
+        let address = pointer.alignment.plus(Scalar::constant(offset as u64));
+        pointer.points_only_to(aligned_objects) && address.suits(size)
     }
 
     /// Any value that can come from outside a function.
@@ -142,6 +163,8 @@ impl ModuleFacts {
             uses: RegSet::arguments(arguments),
             result,
             stores_pointers: true,
+            // It may be an iterator's `next`.
+            widens: true,
         }
     }
 
@@ -162,7 +185,7 @@ impl ModuleFacts {
         }
 
         let mut result: Option<Value> = None;
-        let mut stores_pointers = false;
+        let (mut stores_pointers, mut widens) = (false, false);
         let mut returns =
             |value: Value| result = Some(result.map_or(value, |known| known.join(&value)));
         for &block in facts.cfg().order() {
@@ -173,15 +196,11 @@ impl ModuleFacts {
                         returns(Value::NUMBER)
                     }
                     Op::Call(Callee::Function(callee)) => {
-                        stores_pointers |= self.summary(callee).stores_pointers
+                        stores_pointers |= self.summary(callee).stores_pointers;
+                        widens |= self.summary(callee).widens;
                     }
-                    Op::Call(Callee::Extern(_))
-                    | Op::LoadAddress {
-                        address: Address::Function(_),
-                        ..
-                    } => {
-                        stores_pointers = true;
-                    }
+                    Op::Call(Callee::Helper(number)) if !may_call_back(number) => {}
+                    Op::Call(_) => (stores_pointers, widens) = (true, true),
                     Op::Store { mem, .. } | Op::Atomic { mem, .. } => {
                         stores_pointers |= (mem.size == Size::U64 || insn.core.is_some())
                             && facts.dst.kinds.contains(Kinds::CALLER_STACK)
@@ -190,6 +209,7 @@ impl ModuleFacts {
                     _ => {}
                 }
             }
+            widens |= matches!(function[block].terminator, Terminator::MayGoto { .. });
             if function[block].terminator == Terminator::Exit {
                 returns(facts.state_after(block, function, self)?[Reg::R0]);
             }
@@ -203,22 +223,19 @@ impl ModuleFacts {
             uses,
             result,
             stores_pointers,
+            widens,
         })
     }
 
     fn pass_arguments_down(&mut self, module: &Module, levels: &[Vec<usize>]) {
-        let mut open: Vec<bool> = module
-            .functions
-            .iter()
-            .map(|function| function.has_unseen_callers)
-            .collect();
+        let mut is_callback = vec![false; module.functions.len()];
         for insn in module.functions.iter().flat_map(Function::insns) {
             if let Op::LoadAddress {
                 address: Address::Function(callback),
                 ..
             } = insn.op
             {
-                open[callback.index()] = true;
+                is_callback[callback.index()] = true;
             }
         }
         let mut passed: Vec<Option<[Value; 5]>> = vec![None; module.functions.len()];
@@ -227,7 +244,10 @@ impl ModuleFacts {
                 let function = &module.functions[index];
                 let arguments = &mut self.arguments[index];
                 match (function.linkage, passed[index]) {
-                    (Linkage::Static, Some(values)) if !open[index] => *arguments = values,
+                    _ if is_callback[index] => {}
+                    (Linkage::Static, Some(values)) if !function.has_unseen_callers => {
+                        *arguments = values
+                    }
                     // An extension takes the arguments of the function that it replaces.
                     (Linkage::Program, _)
                         if depth == 0 && !function.section.contains("freplace") =>
@@ -239,8 +259,8 @@ impl ModuleFacts {
                         for (_, value) in
                             parameters.filter(|(kind, _)| **kind == Parameter::PacketContext)
                         {
-                            // In a program of another type, it is plain memory.
-                            *value = Value::any(Kinds::CONTEXT | Kinds::OTHER);
+                            // In a program of another type, it is plain memory or null.
+                            *value = Value::any(Kinds::NUMBER | Kinds::CONTEXT | Kinds::OTHER);
                         }
                     }
                 }

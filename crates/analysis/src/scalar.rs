@@ -131,8 +131,18 @@ impl Scalar {
             return self;
         }
         // Alignment is what survives a loop.
-        let unknown = joined.unknown | joined.unknown.wrapping_neg();
-        Self::new(joined.ones & !unknown, unknown, 0, u64::MAX)
+        Self::low_bits(joined.ones, joined.unknown)
+    }
+
+    /// The numbers that agree with `bits` below the lowest `unsure` bit.
+    fn low_bits(bits: u64, unsure: u64) -> Self {
+        let unknown = unsure | unsure.wrapping_neg();
+        Self::new(bits & !unknown, unknown, 0, u64::MAX)
+    }
+
+    /// The numbers that agree with its known bits, whatever its range.
+    pub(crate) fn bits_only(self) -> Self {
+        Self::new(self.ones, self.unknown, 0, u64::MAX)
     }
 
     /// The low bytes of each member.
@@ -161,10 +171,7 @@ impl Scalar {
             (AluOp::Mov, _) => b,
             (AluOp::Add, _) => a.sum(b),
             (AluOp::Sub, _) => a.difference(b),
-            // Verifiers give up on the bounds of a product of more than half words.
-            (AluOp::Mul, _) if a.max.max(b.max) >> (width.bits() / 2) == 0 => {
-                Self::new(0, u64::MAX, a.min * b.min, a.max * b.max)
-            }
+            (AluOp::Mul, _) => a.product(b, width),
             (AluOp::And, _) => {
                 let ones = a.ones & b.ones;
                 Self::new(
@@ -183,7 +190,8 @@ impl Scalar {
                 Self::new((a.ones ^ b.ones) & !unknown, unknown, 0, u64::MAX)
             }
             (AluOp::Lsh, Some(by)) => {
-                let keeps_order = a.max.leading_zeros() > by;
+                // Verifiers give up on a range that reaches the sign bit.
+                let keeps_order = a.max >> (width.bits() - 1 - by) == 0;
                 let (min, max) = if keeps_order {
                     (a.min << by, a.max << by)
                 } else {
@@ -203,20 +211,35 @@ impl Scalar {
     }
 
     fn sum(self, other: Self) -> Self {
+        let least = self.ones.wrapping_add(other.ones);
         let Some(max) = self.max.checked_add(other.max) else {
-            return Self::ANY;
+            return Self::low_bits(least, self.unknown | other.unknown);
         };
         // A bit is unsure if an operand's is, or if the carry into it depends on unsure bits.
-        let least = self.ones.wrapping_add(other.ones);
         let most = self.possible_ones().wrapping_add(other.possible_ones());
         let unknown = (least ^ most) | self.unknown | other.unknown;
         Self::new(least & !unknown, unknown, self.min + other.min, max)
     }
 
+    fn product(self, other: Self, width: Width) -> Self {
+        let zeros = self.possible_ones().trailing_zeros() + other.possible_ones().trailing_zeros();
+        let unknown = u64::MAX.checked_shl(zeros).unwrap_or(0);
+        // Verifiers give up on the range of a product of more than half words.
+        if self.max.max(other.max) >> (width.bits() / 2) == 0 {
+            Self::new(0, unknown, self.min * other.min, self.max * other.max)
+        } else {
+            Self::new(0, unknown, 0, u64::MAX)
+        }
+    }
+
     fn difference(self, other: Self) -> Self {
+        let low = Self::low_bits(
+            self.ones.wrapping_sub(other.ones),
+            self.unknown | other.unknown,
+        );
         match self.min.checked_sub(other.max) {
-            Some(min) => Self::new(0, u64::MAX, min, self.max - other.min),
-            None => Self::ANY,
+            Some(min) => Self::new(low.ones, low.unknown, min, self.max - other.min),
+            None => low,
         }
     }
 

@@ -15,11 +15,23 @@ pub struct State {
     /// Whether a pointer to the frame went where it cannot be followed. From then on any call, and
     /// any access through an unknown pointer, may reach the frame.
     pub(crate) frame_escaped: bool,
+    /// Whether the verifier applies a register's range to its lower half; see [`operand_of_width`].
+    has_cross_bounds: bool,
+}
+
+/// What the verifier knows of an operand of this width. An older one keeps a range for the lower
+/// half apart from that of the whole, and only the known bits are sure to be in both.
+pub(crate) fn operand_of_width(number: Scalar, width: Width, has_cross_bounds: bool) -> Scalar {
+    if width == Width::W32 && !has_cross_bounds {
+        number.bits_only()
+    } else {
+        number
+    }
 }
 
 impl State {
     /// The state on entry to a function with these arguments.
-    pub fn entry(arguments: &[Value; 5]) -> Self {
+    pub fn entry(arguments: &[Value; 5], target: &Target) -> Self {
         let mut regs = [Value::NUMBER; Reg::COUNT];
         regs[1..=5].copy_from_slice(arguments);
         regs[Reg::FP.index()] = Value::pointer(Kinds::STACK, 0);
@@ -27,6 +39,7 @@ impl State {
             regs,
             frame: Frame::default(),
             frame_escaped: false,
+            has_cross_bounds: target.has(Feature::CrossBounds),
         }
     }
 
@@ -50,7 +63,8 @@ impl State {
     pub fn decide(&self, compare: &Compare) -> Option<bool> {
         let (lhs, rhs) = (self[compare.lhs], self.operand(compare.rhs));
         if let (Some(lhs), Some(rhs)) = (lhs.as_number(), rhs.as_number()) {
-            return lhs.decide(compare.condition, compare.width, rhs);
+            let seen = |number| operand_of_width(number, compare.width, self.has_cross_bounds);
+            return seen(lhs).decide(compare.condition, compare.width, seen(rhs));
         }
         let never_null = (Kinds::MAP_VALUE | Kinds::RECORD | Kinds::STACK).contains(lhs.kinds);
         self.null_test(compare)
@@ -86,6 +100,14 @@ impl State {
                 },
             };
             return;
+        }
+
+        // Here some verifiers rebuild the range of an operand from its bits, and so that of every
+        // copy of it, which may be anywhere.
+        if (compare.condition == Condition::Set && !outcome)
+            || (compare.width == Width::W32 && !target.has(Feature::CrossBounds))
+        {
+            self.keep_bits_only();
         }
 
         let condition = if outcome {
@@ -142,6 +164,13 @@ impl State {
             Terminator::Exit => [None, None],
         };
         edges.into_iter().flatten()
+    }
+
+    fn keep_bits_only(&mut self) {
+        for value in &mut self.regs {
+            value.number = value.number.bits_only();
+        }
+        self.frame.keep_bits_only();
     }
 
     /// Where it goes round an open-ended loop, the verifier drops what it knows of every number

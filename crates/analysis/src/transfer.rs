@@ -5,7 +5,9 @@ use bpfhone_program::{
     SymbolKind, Target, Width,
 };
 
+use crate::alignment::Alignment;
 use crate::frame::Spill;
+use crate::state::operand_of_width;
 use crate::{Effect, Kinds, ModuleFacts, Scalar, StackRange, State, Value};
 
 /// Where `xdp_md` and `__sk_buff` keep `data`, `data_end` and `data_meta`. These are the only
@@ -17,10 +19,6 @@ impl State {
     pub fn step(&mut self, insn: &Insn, module: &ModuleFacts) -> Effect {
         let mut effect = Effect::of_registers(&insn.op);
         let relocated = insn.core.is_some();
-        let operand = |state: &Self, src: Operand| match src.reg() {
-            None if relocated => Value::NUMBER,
-            _ => state.operand(src),
-        };
         let result = match insn.op {
             Op::Alu {
                 op: AluOp::Mov,
@@ -33,7 +31,17 @@ impl State {
                 width,
                 dst,
                 src,
-            } => alu(op, width, &self[dst], &operand(self, src), module.target()),
+            } => {
+                let (left, right) = (&self[dst], &self.source(insn, src));
+                // The verifier checks what moves a pointer, even if nothing is accessed through it.
+                if matches!(op, AluOp::Add | AluOp::Sub)
+                    && src.reg().is_some()
+                    && (left.kinds | right.kinds) != Kinds::NUMBER
+                {
+                    effect.checked = effect.uses;
+                }
+                alu(op, width, left, right, module.target())
+            }
             // Few verifiers follow these at all.
             Op::Neg { dst: src, .. } | Op::Swap { dst: src, .. } | Op::SignExtend { src, .. } => {
                 Value::any(Kinds::NUMBER | (self[src].kinds & Kinds::ARENA))
@@ -47,7 +55,7 @@ impl State {
                 let from_register = src.reg().is_some();
                 self.store(
                     mem,
-                    operand(self, src),
+                    self.source(insn, src),
                     from_register,
                     relocated,
                     &mut effect,
@@ -83,6 +91,14 @@ impl State {
             self.regs[dst.index()] = result;
         }
         effect
+    }
+
+    /// What `operand` of `insn` holds once the loader has applied any CO-RE record.
+    pub(crate) fn source(&self, insn: &Insn, operand: Operand) -> Value {
+        match operand {
+            Operand::Imm(_) if insn.core.is_some() => Value::NUMBER,
+            _ => self.operand(operand),
+        }
     }
 
     /// The bytes of the frame that an access is sure to cover, and those that it may.
@@ -212,7 +228,7 @@ impl State {
 }
 
 fn address_value(address: Address, module: &ModuleFacts) -> Value {
-    let Address::Symbol(symbol, _) = address else {
+    let Address::Symbol(symbol, addend) = address else {
         return module.unknown();
     };
     let origin = Some(symbol);
@@ -224,6 +240,7 @@ fn address_value(address: Address, module: &ModuleFacts) -> Value {
         // Where the variable lies in its map is up to the linker and the loader.
         SymbolKind::Data | SymbolKind::Setting => Value {
             origin,
+            alignment: Alignment::new(module.symbol_alignment(symbol), addend),
             ..Value::any(Kinds::MAP_VALUE)
         },
         _ => Value::any(Kinds::NUMBER | Kinds::OTHER | (module.unknown().kinds & Kinds::ARENA)),
@@ -249,8 +266,12 @@ fn alu(op: AluOp, width: Width, dst: &Value, src: &Value, target: &Target) -> Va
         (AluOp::Add | AluOp::Sub, Width::W64) => pointer_arithmetic(op, dst, src, number),
         (AluOp::Mov, _) => Value::number(Scalar::of_size(Size::U32)),
         (AluOp::Add | AluOp::Sub, _) => Value::NUMBER,
-        // The verifier allows nothing else on a pointer, so both are numbers.
-        _ => Value::number(number),
+        // The verifier allows nothing else on a pointer, so both are numbers. But a pointer that a
+        // call has made stale is a number too, and may be any.
+        _ => {
+            let [dst, src] = [dst, src].map(|value| value.as_number().unwrap_or(Scalar::ANY));
+            Value::number(arithmetic(op, width, dst, src, target))
+        }
     }
 }
 
@@ -267,6 +288,10 @@ fn pointer_arithmetic(op: AluOp, dst: &Value, src: &Value, number: Scalar) -> Va
         applies.then_some(Value {
             offset,
             origin: pointer.origin,
+            alignment: match op {
+                AluOp::Sub => pointer.alignment.minus(by.number),
+                _ => pointer.alignment.plus(by.number),
+            },
             ..Value::any(pointer.pointee())
         })
     };
@@ -296,7 +321,9 @@ fn arithmetic(op: AluOp, width: Width, dst: Scalar, src: Scalar, target: &Target
         AluOp::Or | AluOp::Mul => any_operand,
         AluOp::Xor => any_operand && target.has(Feature::XorBounds),
         AluOp::Lsh | AluOp::Rsh | AluOp::Arsh => {
-            by_constant.is_some_and(|by| by < u64::from(width.bits()))
+            // The verifier looks at the whole register, even for a 32-bit shift.
+            src.as_constant()
+                .is_some_and(|by| by < u64::from(width.bits()))
         }
         AluOp::Div | AluOp::SDiv | AluOp::Mod | AluOp::SMod => false,
     };
@@ -311,5 +338,6 @@ fn arithmetic(op: AluOp, width: Width, dst: Scalar, src: Scalar, target: &Target
             Scalar::ANY
         };
     }
-    dst.apply(op, width, src)
+    let seen = |number| operand_of_width(number, width, target.has(Feature::CrossBounds));
+    seen(dst).apply(op, width, seen(src))
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use bpfhone_program::SymbolId;
 
 use crate::Scalar;
+use crate::alignment::Alignment;
 
 bitflags::bitflags! {
     /// The kinds of thing that a value may be, on one path or another.
@@ -44,6 +45,8 @@ pub struct Value {
     pub offset: Option<i32>,
     /// Where it is a pointer: the map or the variable that it leads to.
     pub origin: Option<SymbolId>,
+    /// Where it is a pointer: the low bits of its address, if its kind of object is aligned.
+    pub(crate) alignment: Alignment,
 }
 
 impl Value {
@@ -57,6 +60,7 @@ impl Value {
             number: Scalar::ANY,
             offset: None,
             origin: None,
+            alignment: Alignment::UNKNOWN,
         }
     }
 
@@ -77,6 +81,7 @@ impl Value {
     pub const fn pointer(kind: Kinds, offset: i32) -> Self {
         Self {
             offset: Some(offset),
+            alignment: Alignment::new(8, offset as u64),
             ..Self::any(kind)
         }
     }
@@ -121,19 +126,22 @@ impl Value {
             (false, true) => other.number,
             (_, false) => self.number,
         };
-        let (offset, origin) = match (self.pointee().is_empty(), other.pointee().is_empty()) {
-            (false, false) => (
-                self.offset.filter(|_| self.offset == other.offset),
-                self.origin.filter(|_| self.origin == other.origin),
-            ),
-            (true, false) => (other.offset, other.origin),
-            (_, true) => (self.offset, self.origin),
-        };
+        let (offset, origin, alignment) =
+            match (self.pointee().is_empty(), other.pointee().is_empty()) {
+                (false, false) => (
+                    self.offset.filter(|_| self.offset == other.offset),
+                    self.origin.filter(|_| self.origin == other.origin),
+                    self.alignment.join(other.alignment),
+                ),
+                (true, false) => (other.offset, other.origin, other.alignment),
+                (_, true) => (self.offset, self.origin, self.alignment),
+            };
         Self {
             kinds: self.kinds | other.kinds,
             number,
             offset,
             origin,
+            alignment,
         }
     }
 }

@@ -62,6 +62,19 @@ pub struct Symbol {
     pub name: String,
     /// What it resolves to.
     pub kind: SymbolKind,
+    /// 1, 2, 4 or 8: what a variable's address is a multiple of after any linking. For a
+    /// [`SymbolKind::Map`], the same for the addresses of its values.
+    pub alignment: u8,
+}
+
+impl SymbolKind {
+    /// The [`Symbol::alignment`] where nothing else is said.
+    pub(crate) const fn usual_alignment(self) -> u8 {
+        match self {
+            Self::Map => 8,
+            _ => 1,
+        }
+    }
 }
 
 /// A place in the source.

@@ -96,7 +96,7 @@ fn a_module_keeps_its_declarations_and_functions() {
 .big_endian
 .arena
 .map counters
-.data total
+.data total align 4
 .setting limit
 .object_map sockets
 .kfunc acquire 2
@@ -153,6 +153,7 @@ fn errors_name_the_line_and_the_cause() {
         ("\n\ngoto out", "line 3: undefined label \"out\""),
         ("a:\na: exit", "line 2: \"a\" is defined twice"),
         (".map m\ncall m", "line 2: \"m\" is not a function"),
+        (".data x align 3", "line 1: expected 1, 2, 4 or 8"),
         (".section x", "line 1: unknown directive"),
         (
             "exit\n.static f",

@@ -32,7 +32,7 @@ struct Lifter<'a> {
     layout: &'a Layout,
     budget: &'a TextBudget,
     /// By ELF symbol.
-    kinds: Vec<SymbolKind>,
+    kinds: Vec<(SymbolKind, u8)>,
     module: Module,
     origins: Origins,
     symbol_ids: HashMap<usize, SymbolId>,
@@ -194,9 +194,11 @@ impl Lifter<'_> {
             _ => &symbol.name,
         };
         let id = SymbolId(self.module.symbols.len() as u32);
+        let (kind, alignment) = self.kinds[index];
         self.module.symbols.push(Symbol {
             name: self.budget.copy(name.as_bytes())?,
-            kind: self.kinds[index],
+            kind,
+            alignment,
         });
         self.origins.symbols.push(index);
         self.symbol_ids.insert(index, id);

@@ -9,6 +9,8 @@ use crate::{ReadError, SymbolKind};
 
 /// Hash, array, per-CPU hash, per-CPU array, LRU hash, per-CPU LRU hash and LPM trie.
 const PLAIN_MAP_TYPES: [u32; 7] = [1, 2, 5, 6, 9, 10, 11];
+/// Its values follow their keys with no padding, although the verifier takes them as aligned.
+const LPM_TRIE: u32 = 11;
 
 fn is_legacy_maps(section: &str) -> bool {
     section == "maps" || section.starts_with("maps/")
@@ -20,36 +22,50 @@ fn legacy_map_type(file: &ElfFile, section: usize, offset: u64) -> Option<u32> {
     file.endian.read_u32(data, offset.try_into().ok()?)
 }
 
-/// The kind of each symbol of the file. That of a symbol in code means nothing.
+/// What a variable's address is a multiple of, up to 8, wherever a linker puts its section.
+fn variable_alignment(file: &ElfFile, section: usize, symbol: &ElfSymbol) -> u8 {
+    if symbol.is_weak() {
+        // Another object's definition may take its place.
+        return 1;
+    }
+    let start = file.sections[section].address_alignment(file.endian);
+    1 << (start | symbol.value | 8).trailing_zeros()
+}
+
+/// The kind and the alignment of each symbol of the file. Those of a symbol in code mean nothing.
 pub(super) fn kinds(
     file: &ElfFile,
     btf: &Btf,
     budget: &TextBudget,
-) -> Result<Vec<SymbolKind>, ReadError> {
+) -> Result<Vec<(SymbolKind, u8)>, ReadError> {
     let externs = btf.externs(budget)?;
-    let is_plain = |map_type: Option<u32>| map_type.is_some_and(|ty| PLAIN_MAP_TYPES.contains(&ty));
-    let mut plain_by_name = HashMap::new();
+    let mut types_by_name = HashMap::new();
     for (name, map_type) in btf.maps(budget)? {
-        *plain_by_name.entry(name).or_insert(true) &= is_plain(map_type);
+        let known = types_by_name.entry(name).or_insert(map_type);
+        *known = known.filter(|_| *known == map_type);
     }
-    let map = |is_plain| match is_plain {
-        true => SymbolKind::Map,
-        false => SymbolKind::ObjectMap,
+    let map = |map_type: Option<u32>| match map_type {
+        Some(LPM_TRIE) => (SymbolKind::Map, 1),
+        Some(map_type) if PLAIN_MAP_TYPES.contains(&map_type) => (SymbolKind::Map, 8),
+        _ => (SymbolKind::ObjectMap, 1),
     };
     let kind_of = |symbol: &ElfSymbol| {
         let Some(section) = symbol.section else {
             let kind = externs.get(&symbol.name).filter(|_| symbol.is_undefined);
-            return kind.copied().unwrap_or(SymbolKind::Other);
+            return (kind.copied().unwrap_or(SymbolKind::Other), 1);
         };
+        let variable = |kind| (kind, variable_alignment(file, section, symbol));
         match file.sections[section].name.as_str() {
-            ".maps" => map(plain_by_name.get(&symbol.name) == Some(&true)),
+            ".maps" => map(types_by_name.get(&symbol.name).copied().flatten()),
             name if is_legacy_maps(name) => {
                 // A section's symbol stands for any of the static maps in it.
-                map(!symbol.is_section() && is_plain(legacy_map_type(file, section, symbol.value)))
+                map(legacy_map_type(file, section, symbol.value).filter(|_| !symbol.is_section()))
             }
-            name if name.starts_with(".rodata") => SymbolKind::Setting,
-            name if name.starts_with(".data") || name.starts_with(".bss") => SymbolKind::Data,
-            _ => SymbolKind::Other,
+            name if name.starts_with(".rodata") => variable(SymbolKind::Setting),
+            name if name.starts_with(".data") || name.starts_with(".bss") => {
+                variable(SymbolKind::Data)
+            }
+            _ => (SymbolKind::Other, 1),
         }
     };
     Ok(file.symbols.iter().map(kind_of).collect())

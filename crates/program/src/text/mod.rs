@@ -17,7 +17,7 @@
 //!
 //! | Directive | Meaning |
 //! |---|---|
-//! | `.map`, `.object_map`, `.data`, `.setting`, `.symbol NAME` | a symbol of that kind; an undeclared one is a `.symbol` |
+//! | `.map`, `.object_map`, `.data`, `.setting`, `.symbol NAME [align N]` | a symbol of that kind; an undeclared one is a `.symbol`. `N` is 8 for a `.map` and otherwise 1, unless given |
 //! | `.kfunc NAME [ARGCOUNT]` | an undefined function; an undeclared callee is one too |
 //! | `.big_endian`, `.arena` | properties of the module |
 //! | `.program`, `.static NAME` | starts a function; code before any is in `.program main` |

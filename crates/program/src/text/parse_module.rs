@@ -5,7 +5,7 @@ use std::mem::take;
 use std::str::FromStr;
 
 use super::cursor::{Cursor, Parsed};
-use super::spelling::{IMPLICIT_PROGRAM, LINKAGES, PARAMETERS, SYMBOL_KINDS, meaning};
+use super::spelling::{ALIGNMENTS, IMPLICIT_PROGRAM, LINKAGES, PARAMETERS, SYMBOL_KINDS, meaning};
 use super::{ParseError, ParseErrorKind, Statement, parse_op};
 use crate::{
     Address, Block, BlockId, Callee, CoreId, Endian, Function, FunctionId, Linkage, Module, Op,
@@ -49,11 +49,12 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn declare(&mut self, name: &'a str, kind: SymbolKind) -> Parsed<Named> {
+    fn declare(&mut self, name: &'a str, kind: SymbolKind, alignment: u8) -> Parsed<Named> {
         let id = SymbolId(self.symbols.len() as u32);
         self.symbols.push(Symbol {
             name: name.to_owned(),
             kind,
+            alignment,
         });
         self.define(name, Named::Symbol(id))
     }
@@ -61,7 +62,7 @@ impl<'a> Names<'a> {
     fn find_or_declare(&mut self, name: &'a str, kind: SymbolKind) -> Parsed<Named> {
         match self.by_name.get(name) {
             Some(&named) => Ok(named),
-            None => self.declare(name, kind),
+            None => self.declare(name, kind, kind.usual_alignment()),
         }
     }
 
@@ -132,7 +133,12 @@ impl<'a> Parser<'a> {
 
     fn directive(&mut self, word: &str, text: &mut Cursor<'a>, line: usize) -> Parsed<()> {
         if let Some(kind) = meaning(SYMBOL_KINDS, word) {
-            self.names.declare(text.name()?, kind)?;
+            let name = text.name()?;
+            let alignment = match text.keyword("align") {
+                true => (text.one_of(ALIGNMENTS)).ok_or_else(|| text.expected("1, 2, 4 or 8"))?,
+                false => kind.usual_alignment(),
+            };
+            self.names.declare(name, kind, alignment)?;
         } else if let Some(linkage) = meaning(LINKAGES, word) {
             let function = self.start_function(text.name()?, linkage, line)?;
             if linkage == Linkage::Global {
@@ -144,7 +150,7 @@ impl<'a> Parser<'a> {
             let name = text.name()?;
             let arguments = (!text.is_empty()).then(|| text.number()).transpose()?;
             let kind = SymbolKind::ExternFunction { arguments };
-            self.names.declare(name, kind)?;
+            self.names.declare(name, kind, kind.usual_alignment())?;
         } else if word == ".big_endian" {
             self.module.endian = Endian::Big;
         } else if word == ".arena" {

@@ -77,13 +77,21 @@ impl Display for Module {
     }
 }
 
-fn write_declaration(f: &mut Formatter<'_>, Symbol { name, kind }: &Symbol) -> fmt::Result {
+fn write_declaration(f: &mut Formatter<'_>, symbol: &Symbol) -> fmt::Result {
+    let Symbol {
+        name,
+        kind,
+        alignment,
+    } = symbol;
     match *kind {
         SymbolKind::ExternFunction { arguments: None } => writeln!(f, ".kfunc {name}"),
         SymbolKind::ExternFunction {
             arguments: Some(count),
         } => writeln!(f, ".kfunc {name} {count}"),
-        kind => writeln!(f, "{} {name}", spell(SYMBOL_KINDS, kind)),
+        kind if *alignment == kind.usual_alignment() => {
+            writeln!(f, "{} {name}", spell(SYMBOL_KINDS, kind))
+        }
+        kind => writeln!(f, "{} {name} align {alignment}", spell(SYMBOL_KINDS, kind)),
     }
 }
 

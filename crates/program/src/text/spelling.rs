@@ -94,5 +94,7 @@ pub(super) const SYMBOL_KINDS: Table<SymbolKind> = &[
     (SymbolKind::Other, ".symbol"),
 ];
 
+pub(super) const ALIGNMENTS: Table<u8> = &[(1, "1"), (2, "2"), (4, "4"), (8, "8")];
+
 /// The name of the program that needs no header.
 pub(super) const IMPLICIT_PROGRAM: &str = "main";

@@ -120,6 +120,36 @@ fn symbols_say_what_a_loader_makes_of_them() {
 }
 
 #[test]
+fn alignment_is_what_any_linking_keeps() {
+    let alignments = |module: &Module, names: &[&str]| -> Vec<u8> {
+        let find = |name| module.symbols.iter().find(|symbol| symbol.name == name);
+        (names.iter().map(|&name| find(name).unwrap().alignment)).collect()
+    };
+    for (fixture, module) in builds_of("data.c").filter(|(fixture, _)| fixture.has_btf) {
+        let names = ["hash", "trie", "LINUX_KERNEL_VERSION"];
+        assert_eq!(alignments(&module, &names), [8, 1, 1], "{fixture}");
+    }
+    let names = ["first", "second", "replaceable", "loose"];
+    let loads = names.map(|name| format!("r1 = {name} ll\n")).concat();
+    let Some(bytes) = fixture::assemble(&format!(
+        "function main\n{loads}exit\nend main
+        .globl first, second, loose
+        .weak replaceable
+        .data
+        .p2align 4
+        first: .long 0
+        second: .long 0
+        replaceable: .quad 0
+        .section .data.loose,\"aw\"
+        .p2align 1
+        loose: .quad 0"
+    )) else {
+        return;
+    };
+    assert_eq!(alignments(parse(&bytes).module(), &names), [8, 4, 1, 2]);
+}
+
+#[test]
 fn the_maps_of_the_rust_example_are_recognized() {
     let object = parse(&std::fs::read(bpfhone_testkit::limiter_object()).unwrap());
     let module = object.module();

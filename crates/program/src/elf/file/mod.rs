@@ -63,6 +63,17 @@ pub(super) struct Section {
     pub is_dwarf: bool,
 }
 
+impl Section {
+    /// What a linker keeps its start a multiple of.
+    pub fn address_alignment(&self, endian: Endian) -> u64 {
+        let endian = match endian {
+            Endian::Little => Endianness::Little,
+            Endian::Big => Endianness::Big,
+        };
+        self.header.sh_addralign.get(endian).max(1)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct ElfSymbol {
     entry: Sym64<Endianness>,
