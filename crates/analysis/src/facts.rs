@@ -3,6 +3,7 @@
 use bpfhone_program::{BlockId, Function, Op, Operand, Reg, RegSet, Terminator};
 
 use crate::liveness::Liveness;
+use crate::snapshot::Snapshot;
 use crate::{Cfg, Effect, Live, ModuleFacts, Scalar, State, TooComplex, Value, Worklist};
 
 /// How often the state at the head of a cycle may grow before its numbers are given up.
@@ -29,7 +30,7 @@ pub struct InsnFacts {
 #[derive(Clone, Debug)]
 pub struct FunctionFacts {
     cfg: Cfg,
-    at_start: Vec<Option<Box<State>>>,
+    at_start: Vec<Option<Snapshot>>,
     insns: Vec<InsnFacts>,
     /// Where each block's facts start in `insns`, and then their end.
     starts: Vec<u32>,
@@ -98,7 +99,7 @@ impl FunctionFacts {
             liveness: Vec::new(),
         };
         if count > 0 {
-            facts.at_start[0] = Some(Box::new(entry));
+            facts.at_start[0] = Some(Snapshot::new(entry, None));
         }
         facts.solve_values(function, module)?;
 
@@ -127,9 +128,10 @@ impl FunctionFacts {
         let mut growths = vec![0_u8; function.blocks.len()];
         let mut work = Worklist::forward(function, &self.cfg);
         while let Some(block) = work.pop()? {
-            let Some(mut state) = self.at_start[block.index()].clone() else {
+            let Some(start) = self.at_start[block.index()].take() else {
                 continue;
             };
+            let mut state = start.restore();
             let of_block = &mut self.insns[self.starts[block.index()] as usize..];
             for (insn, facts) in function[block].insns.iter().zip(of_block) {
                 let (dst, src) = operands(&insn.op);
@@ -145,19 +147,24 @@ impl FunctionFacts {
                 self.outcomes[block.index()] = state.decide(compare);
             }
 
+            let mut start = Some(start);
             for (next, state) in state.along_edges(terminator, module.target()) {
-                let changed = match &mut self.at_start[next.index()] {
+                let (known, similar) = match next == block {
+                    true => (&mut start, None),
+                    false => (&mut self.at_start[next.index()], start.as_ref()),
+                };
+                let changed = match known {
                     Some(known) => {
                         let growth = &mut growths[next.index()];
                         let closes_cycle = self.cfg.rank(next) <= self.cfg.rank(block);
                         let widen = closes_cycle && *growth >= JOINS_BEFORE_WIDENING;
-                        let changed =
-                            known.merge(&state, if widen { Scalar::widen } else { Scalar::join });
+                        let numbers = if widen { Scalar::widen } else { Scalar::join };
+                        let changed = known.merge(&state, similar, numbers);
                         *growth = growth.saturating_add(u8::from(changed && closes_cycle));
                         changed
                     }
                     unknown => {
-                        *unknown = Some(state);
+                        *unknown = Some(Snapshot::new(state, similar));
                         true
                     }
                 };
@@ -165,6 +172,7 @@ impl FunctionFacts {
                     work.push(next);
                 }
             }
+            self.at_start[block.index()] = start;
         }
         Ok(())
     }
@@ -180,8 +188,8 @@ impl FunctionFacts {
     }
 
     /// The state at the start of `block`, if it is reachable. [`State::step`] goes on from there.
-    pub fn state_before(&self, block: BlockId) -> Option<&State> {
-        self.at_start[block.index()].as_deref()
+    pub fn state_before(&self, block: BlockId) -> Option<State> {
+        self.at_start[block.index()].as_ref().map(Snapshot::restore)
     }
 
     /// The state after the last instruction of `block`, if it is reachable.
@@ -191,7 +199,7 @@ impl FunctionFacts {
         function: &Function,
         module: &ModuleFacts,
     ) -> Option<State> {
-        let mut state = self.state_before(block)?.clone();
+        let mut state = self.state_before(block)?;
         for insn in &function[block].insns {
             state.step(insn, module);
         }

@@ -174,27 +174,31 @@ impl Spill {
     }
 }
 
+/// Neighbouring slots. One that holds an unknown number is `None`.
+type Chunk = [Option<Arc<Spill>>; SLOTS_PER_CHUNK];
+
 /// The contents of a frame. Copies share what they have not changed, which keeps one frame for
 /// each block affordable.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Frame {
-    chunks: [Option<Arc<[Spill; SLOTS_PER_CHUNK]>>; FRAME / SLOT / SLOTS_PER_CHUNK],
+    chunks: [Option<Arc<Chunk>>; FRAME / SLOT / SLOTS_PER_CHUNK],
 }
 
 impl Frame {
     fn get(&self, slot: usize) -> &Spill {
         self.chunks[slot / SLOTS_PER_CHUNK]
             .as_ref()
-            .map_or(&Spill::UNKNOWN, |chunk| &chunk[slot % SLOTS_PER_CHUNK])
+            .and_then(|chunk| chunk[slot % SLOTS_PER_CHUNK].as_deref())
+            .unwrap_or(&Spill::UNKNOWN)
     }
 
     /// Returns whether the slot changed.
     fn set(&mut self, slot: usize, spill: Spill) -> bool {
         let changed = *self.get(slot) != spill;
         if changed {
-            let chunk = &mut self.chunks[slot / SLOTS_PER_CHUNK];
-            let chunk = chunk.get_or_insert_with(|| Arc::new([Spill::UNKNOWN; SLOTS_PER_CHUNK]));
-            Arc::make_mut(chunk)[slot % SLOTS_PER_CHUNK] = spill;
+            let chunk = self.chunks[slot / SLOTS_PER_CHUNK].get_or_insert_default();
+            Arc::make_mut(chunk)[slot % SLOTS_PER_CHUNK] =
+                (spill != Spill::UNKNOWN).then(|| Arc::new(spill));
         }
         changed
     }
@@ -270,8 +274,9 @@ impl Frame {
             let address = |frame: &Self| frame.chunks[index].as_ref().map(Arc::as_ptr);
             if address(self) != address(other) {
                 for slot in index * SLOTS_PER_CHUNK..(index + 1) * SLOTS_PER_CHUNK {
-                    if self.get(slot) != other.get(slot) {
-                        changed |= self.set(slot, self.get(slot).merge(other.get(slot), numbers));
+                    let (mine, theirs) = (self.get(slot), other.get(slot));
+                    if !std::ptr::eq(mine, theirs) && mine != theirs {
+                        changed |= self.set(slot, mine.merge(theirs, numbers));
                     }
                 }
             }

@@ -19,6 +19,7 @@ mod liveness;
 mod loops;
 mod module;
 mod scalar;
+mod snapshot;
 mod state;
 mod transfer;
 mod value;

@@ -292,7 +292,7 @@ impl ModuleFacts {
         };
         let mut calls = Vec::new();
         for block in function.block_ids() {
-            let Some(mut state) = facts.state_before(block).cloned() else {
+            let Some(mut state) = facts.state_before(block) else {
                 continue;
             };
             for insn in &function[block].insns {

@@ -16,7 +16,7 @@ pub struct State {
     /// any access through an unknown pointer, may reach the frame.
     pub(crate) frame_escaped: bool,
     /// Whether the verifier applies a register's range to its lower half; see [`operand_of_width`].
-    has_cross_bounds: bool,
+    pub(crate) has_cross_bounds: bool,
 }
 
 /// What the verifier knows of an operand of this width. An older one keeps a range for the lower
@@ -141,10 +141,10 @@ impl State {
 
     /// The state on each edge out of `terminator`, in the order of its successors.
     pub fn along_edges(
-        mut self: Box<Self>,
+        mut self,
         terminator: &Terminator,
         target: &Target,
-    ) -> impl Iterator<Item = (BlockId, Box<Self>)> + use<> {
+    ) -> impl Iterator<Item = (BlockId, Self)> + use<> {
         let edges = match *terminator {
             Terminator::Jump(to) => [Some((to, self)), None],
             Terminator::Branch {
@@ -184,24 +184,6 @@ impl State {
             value.number = Scalar::ANY;
         }
         self.frame.may_store(StackRange::ALL, &Value::NUMBER);
-    }
-
-    /// Makes this state cover `other` too. Returns whether it changed.
-    pub(crate) fn merge(&mut self, other: &Self, numbers: fn(Scalar, Scalar) -> Scalar) -> bool {
-        let mut changed =
-            self.frame.merge(&other.frame, numbers) | (other.frame_escaped && !self.frame_escaped);
-        self.frame_escaped |= other.frame_escaped;
-        for (mine, theirs) in self
-            .regs
-            .iter_mut()
-            .zip(&other.regs)
-            .filter(|(mine, theirs)| mine != theirs)
-        {
-            let merged = mine.merge(theirs, numbers);
-            changed |= merged != *mine;
-            *mine = merged;
-        }
-        changed
     }
 }
 

@@ -61,6 +61,10 @@ impl State {
                     &mut effect,
                     module,
                 );
+                // It is pinned because the verifier looks at what it stores.
+                if insn.pinned {
+                    effect.checked = effect.uses;
+                }
                 return effect;
             }
             Op::Atomic { op, mem, reg } => {

@@ -2,7 +2,8 @@
 
 use bpfhone_analysis::{FunctionFacts, Helper, InsnFacts, Kinds, Live, ModuleFacts, Returns};
 use bpfhone_program::{
-    Block, BlockId, Callee, Compare, Feature, Function, Insn, Op, Reg, Terminator,
+    AluOp, Block, BlockId, Callee, Compare, Feature, Function, Insn, Op, Operand, Reg, Terminator,
+    Width,
 };
 
 use crate::Goal;
@@ -217,6 +218,23 @@ impl<'a> Editor<'a> {
             Op::PacketLoad { .. } => true,
             _ => false,
         }
+    }
+
+    /// Whether `reg` is fresh, or a copy of a register that is.
+    pub fn is_fresh_or_copy(&self, at: usize, reg: Reg) -> bool {
+        let copy = self
+            .producer(at, reg)
+            .and_then(|from| match self.insns[from].op {
+                Op::Alu {
+                    op: AluOp::Mov,
+                    width: Width::W64,
+                    src: Operand::Reg(src),
+                    ..
+                } => Some((from, src)),
+                _ => None,
+            });
+        let (at, reg) = copy.unwrap_or((at, reg));
+        self.is_fresh(at, reg)
     }
 
     fn decide(&mut self, at: usize, fate: Fate) {

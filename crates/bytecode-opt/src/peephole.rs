@@ -48,7 +48,7 @@ impl Bounds {
         let feature = match self {
             _ if !editor.facts[last].result_is_observed() => return Ok(()),
             Self::Kept => return Ok(()),
-            Self::KeptIfFreshOr(_) if editor.is_fresh(first, reg) => return Ok(()),
+            Self::KeptIfFreshOr(_) if editor.is_fresh_or_copy(first, reg) => return Ok(()),
             Self::KeptIfFreshOr(feature) => feature,
             Self::KeptWith(feature) => Some(feature),
             Self::Lost => None,

@@ -1,32 +1,37 @@
 //! Finds the instructions whose exact form matters to a loader or to the verifier.
 
 use bpfhone_analysis::{
-    FunctionFacts, Helper, Kinds, ModuleFacts, StackBytes, StackRange, TooComplex, Worklist,
-    terminator_uses,
+    Effect, FunctionFacts, Helper, Kinds, ModuleFacts, StackBytes, StackRange, TooComplex,
+    Worklist, terminator_uses,
 };
 use bpfhone_program::{
-    AluOp, Block, BlockId, Callee, Feature, Function, Insn, Op, Operand, Reg, RegSet, Size,
+    AluOp, Block, BlockId, Callee, Feature, Function, FunctionId, Op, Operand, Reg, RegSet, Size,
     SymbolKind, Terminator, Width,
 };
 
 /// `bpf_get_smp_processor_id`, the one helper that the kernel calls without clobbering.
 const FAST_HELPER: i32 = 8;
 
-/// Sets `pinned` on all of them.
+/// Sets `pinned` on all of them, and returns the facts of the function as it then is.
 pub(crate) fn pin(
+    id: FunctionId,
     function: &mut Function,
-    facts: &FunctionFacts,
     module: &ModuleFacts,
-) -> Result<(), TooComplex> {
-    for &id in facts.cfg().order() {
-        pin_around_calls(&mut function[id]);
-        pin_test_of_setting(&mut function[id], id, facts, module);
+) -> Result<FunctionFacts, TooComplex> {
+    let mut facts = module.analyse(id, function)?;
+    for &block in facts.cfg().order() {
+        pin_around_calls(&mut function[block]);
+        pin_test_of_setting(&mut function[block], block, &facts, module);
     }
-    pin_unchecked_keys(function, facts);
+    if pin_unchecked_keys(function, &facts) {
+        // What a pinned store writes is observed.
+        drop(facts);
+        facts = module.analyse(id, function)?;
+    }
     if !module.target().has(Feature::NarrowSpills) {
-        pin_links_to_spills(function, facts)?;
+        pin_links_to_spills(function, &facts)?;
     }
-    Ok(())
+    Ok(facts)
 }
 
 fn pin_around_calls(block: &mut Block) {
@@ -109,34 +114,40 @@ fn pin_test_of_setting(
     }
 }
 
-/// From 6.14 on, an array lookup needs no null check if its key is a constant that was stored in
-/// one piece of its own size.
-fn pin_unchecked_keys(function: &mut Function, facts: &FunctionFacts) {
+/// From 6.14 on, an array lookup needs no null check if the verifier remembers its key as a
+/// constant. Returns whether there is such a key.
+fn pin_unchecked_keys(function: &mut Function, facts: &FunctionFacts) -> bool {
     let mut keys = StackBytes::default();
     for &id in facts.cfg().order() {
         let block = &function[id];
-        let is_call = |insn: &Insn| matches!(insn.op, Op::Call(_));
-        let last_call = block.insns.iter().rposition(is_call);
-        let tested = facts.compared(id)[0];
-        let tests_lookup = matches!(block.terminator, Terminator::Branch { .. })
-            && tested.kinds.contains(Kinds::NUMBER)
-            && !tested.pointee().is_empty();
         for (at, insn) in block.insns.iter().enumerate() {
-            let is_checked = tests_lookup && last_call == Some(at);
-            if insn.op == Op::Call(Callee::Helper(Helper::MAP_LOOKUP)) && !is_checked {
-                let key = StackRange::at(&facts.insns(id)[at].src, 0, 4);
-                keys.insert(key.unwrap_or_default());
+            if insn.op == Op::Call(Callee::Helper(Helper::MAP_LOOKUP)) && !tests_result(block, at) {
+                keys.insert(StackRange::at(&facts.insns(id)[at].src, 0, 4).unwrap_or_default());
             }
         }
     }
     for &id in facts.cfg().order() {
         for (insn, facts) in function[id].insns.iter_mut().zip(facts.insns(id)) {
-            let range = facts.effect.stack_kills;
-            insn.pinned |= matches!(insn.op, Op::Store { mem, .. } if mem.size == Size::U32)
-                && range.starts_slot()
-                && keys.intersects(range);
+            insn.pinned |=
+                matches!(insn.op, Op::Store { .. }) && keys.intersects(facts.effect.stack_kills);
         }
     }
+    keys != StackBytes::default()
+}
+
+/// Whether the branch that ends `block` tests the result of the call at `call`.
+fn tests_result(block: &Block, call: usize) -> bool {
+    let mut holders = RegSet::of(Reg::R0);
+    for insn in &block.insns[call + 1..] {
+        let effect = Effect::of_registers(&insn.op);
+        let reads_result = !(holders & effect.uses).is_empty();
+        holders = match insn.op {
+            Op::Call(_) => return false,
+            Op::Alu { op: AluOp::Mov, .. } if reads_result => holders | effect.defs,
+            _ => holders - effect.defs,
+        };
+    }
+    matches!(block.terminator, Terminator::Branch { compare, .. } if holders.contains(compare.lhs))
 }
 
 /// Before 6.9, a compare teaches the verifier about a spilled copy of its operand only if a move

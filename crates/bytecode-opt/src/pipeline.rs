@@ -109,8 +109,7 @@ fn optimized(
     }
     check_form(original).map_err(Refusal::IllFormed)?;
     let mut function = original.clone();
-    let mut facts = module.analyse(id, &function)?;
-    pin(&mut function, &facts, module)?;
+    let mut facts = pin(id, &mut function, module)?;
     let baseline = Baseline::of(&function, &facts);
 
     let mut tallies: Vec<Tally> = options.passes.iter().map(Tally::new).collect();

@@ -103,11 +103,17 @@ fn compare_lower_halves(editor: &mut Editor, compare: Compare) -> Option<()> {
     if extenders.iter().all(Option::is_none) && !frees_constant {
         return None;
     }
-    // An operand that lives on needs bounds on all 64 bits, from a compare of 32.
-    let teaches_survivor = (values.iter().zip(extenders))
-        .any(|(value, extender)| extender.is_none() && value.as_constant().is_none());
+    // At a 32-bit compare, an older verifier rebuilds the 64-bit range of each operand and of its
+    // copies, and may end up knowing less.
+    let has_range_to_lose = values
+        .iter()
+        .zip(extenders)
+        .any(|(value, extender)| match extender {
+            Some(extender) => !editor.is_fresh_or_copy(extender.first, extender.src),
+            None => value.as_constant().is_none(),
+        });
     let allowed = editor.require(Feature::SubregisterBounds).and(
-        (!teaches_survivor || editor.has(Feature::CrossBounds))
+        (!has_range_to_lose || editor.has(Feature::CrossBounds))
             .then_some(())
             .ok_or(Objection::loses_bounds_without(Feature::CrossBounds)),
     );

@@ -36,7 +36,7 @@ fn dead_stores(editor: &Editor) -> Vec<usize> {
 }
 
 fn remove_unless_erasing(editor: &mut Editor, mut dead: Vec<usize>) {
-    let Some(mut state) = editor.function_facts.state_before(editor.id).cloned() else {
+    let Some(mut state) = editor.function_facts.state_before(editor.id) else {
         return;
     };
     for (at, insn) in editor.insns.iter().enumerate() {

@@ -35,7 +35,7 @@ fn thread(
         return None;
     }
     let state = context.facts.state_after(block, function, context.module)?;
-    let mut edges = Box::new(state).along_edges(&old, context.module.target());
+    let mut edges = state.along_edges(&old, context.module.target());
     let mut new = old;
     new.map_successors(|to| {
         (edges.next().filter(|_| is_candidate(to)))

@@ -153,3 +153,18 @@ end:
 ---
 ; unchanged
 ; compares: an older verifier would lose bounds that it may need (needs 6.8)
+
+=== a copy of a result with bounds
+; options: kernel=6.1
+    call 45
+    r1 = r0
+    r1 <<= 32
+    r1 >>= 32
+    if r1 == 0 goto end
+    exit
+end:
+    r0 = 0
+    exit
+---
+; unchanged
+; compares: an older verifier would lose bounds that it may need (needs 6.8)

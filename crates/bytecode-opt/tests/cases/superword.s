@@ -181,3 +181,17 @@ out:
 L2:
     r0 = 0
     exit
+
+=== a zero key with no null check, in the middle of a slot
+; options: kernel=6.12
+.map counts
+    *(u32 *)(r10 - 8) = 80
+    *(u32 *)(r10 - 4) = 0
+    r2 = r10
+    r2 += -4
+    r1 = counts ll
+    call 1
+    r0 = *(u8 *)(r0 + 0)
+    exit
+---
+; unchanged
