@@ -154,9 +154,12 @@ fn boot(qemu: &mut Command, console: &Path) -> Result<Option<u8>> {
     let mut status = None;
     for line in BufReader::new(guest.stdout.take().context("no pipe")?).lines() {
         let line = line?;
-        match line.strip_prefix("guest exit status: ") {
-            Some(number) => status = number.trim().parse().ok(),
-            None => println!("{line}"),
+        if let Some(number) = line.strip_prefix("guest exit status: ") {
+            status = number.trim().parse().ok();
+        } else if let Some(message) = line.strip_prefix("guest stderr: ") {
+            eprintln!("{message}");
+        } else {
+            println!("{line}");
         }
     }
     ensure!(guest.wait()?.success(), "QEMU failed");

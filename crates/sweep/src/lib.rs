@@ -2,6 +2,7 @@
 
 mod input;
 mod markdown;
+mod progress;
 mod summary;
 
 use std::fs;
@@ -11,6 +12,8 @@ use bpfhone::{Error, Load, LoadSettings, Optimizer, Pass, ProgramVerification, R
 use bpfhone_testkit::Suite;
 use rayon::iter::Either;
 use rayon::prelude::*;
+
+use progress::Progress;
 
 pub use input::Input;
 pub use markdown::Details;
@@ -39,6 +42,7 @@ impl Sweep {
         objects: impl IntoIterator<Item = impl Into<Input>>,
     ) -> Self {
         let objects: Vec<Input> = objects.into_iter().map(Into::into).collect();
+        let progress = Progress::new(objects.len());
         let (entries, errors) = objects
             .par_iter()
             // A few objects take most of the time, and they are neighbours.
@@ -49,6 +53,7 @@ impl Sweep {
                     .unwrap_or_else(|_| Err(anyhow::anyhow!("the optimizer panicked")))
                     .map_err(|cause| format!("{object}: {cause}"))
             })
+            .inspect(|_| progress.finish_one())
             .partition_map(|result| result.map_or_else(Either::Right, Either::Left));
         Self { entries, errors }
     }
