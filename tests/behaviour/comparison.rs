@@ -13,8 +13,8 @@ use crate::scout::reachable;
 use crate::script::Script;
 use crate::subject::{Contents, Outcome, Source, Subject};
 
-/// How often both sides are played again before a difference is believed.
-const REPEATS: usize = 6;
+/// How often the original must agree with itself before a difference is held against the optimizer.
+const REPEATS: usize = 10;
 
 /// All that a script made a program do.
 #[derive(PartialEq)]
@@ -126,7 +126,7 @@ impl<'a> Baseline<'a> {
         if self.agrees(optimized) {
             return Verdict::Same;
         }
-        if (0..REPEATS).any(|_| !self.agrees(self.source.module) || self.agrees(optimized)) {
+        if (0..REPEATS).any(|_| !self.agrees(self.source.module)) {
             return Verdict::Unrepeatable;
         }
         let (run, pass) = run_at_fault(options, |options| {

@@ -1,7 +1,7 @@
 //! What both suites that ask the kernel about behaviour need.
 
 use bpfhone_bytecode_opt::{FunctionReport, Goal, Options, Pass, PassSet};
-use bpfhone_program::{Arch, Module, Target};
+use bpfhone_program::{Arch, KernelVersion, Module, Target};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// The optimizer, or one with a planted fault.
@@ -16,10 +16,16 @@ pub fn isolated_threads() -> ThreadPool {
     pool
 }
 
+pub fn host_kernel() -> KernelVersion {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease");
+    release.unwrap().parse().unwrap()
+}
+
+/// Settings for `kernel`, or for the host's if that is older and so might refuse the output.
 pub fn options(kernel: &str, goal: Goal) -> Options {
     Options {
         target: Target {
-            kernel: kernel.parse().unwrap(),
+            kernel: host_kernel().min(kernel.parse().unwrap()),
             ..Target::default()
         },
         goal,

@@ -189,24 +189,24 @@ fn the_corpus_behaves_as_before() {
     let sum = |part: fn(&Depth) -> usize| findings.iter().map(|it| part(&it.depth)).sum::<usize>();
     // The floors leave room for other kernels, and for Debian's updates of the sources.
     let figures = [
-        ("programs run", findings.len(), 1),
-        ("changed and compared", count(Finding::was_compared), 1),
+        ("programs run", findings.len(), 250),
+        ("changed and compared", count(Finding::was_compared), 200),
         (
             "with several verdicts",
             count(|it| it.depth.verdicts > 1),
-            1,
+            100,
         ),
         (
             "that change packets",
             count(|it| it.depth.changes_packets),
-            1,
+            55,
         ),
-        ("that change maps", count(|it| it.depth.changes_maps), 1),
-        ("whose lookups hit", count(|it| it.depth.hits_entries), 1),
+        ("that change maps", count(|it| it.depth.changes_maps), 45),
+        ("whose lookups hit", count(|it| it.depth.hits_entries), 45),
         (
             "percent of blocks reached",
             100 * sum(|it| it.reached) / sum(|it| it.blocks),
-            1,
+            72,
         ),
     ];
     let unrepeatable = findings.iter().filter(|it| it.is_unrepeatable());

@@ -13,6 +13,9 @@ use crate::traffic;
 const PATIENCE: usize = 150;
 const MOST_RUNS: usize = 20_000;
 
+/// Where the ports of a plain packet end.
+const FIELDS: usize = 64;
+
 /// How many variants of the packets that reached new code are played.
 const VARIANTS: usize = 1200;
 
@@ -74,40 +77,84 @@ impl Script {
     }
 }
 
-/// The cases, among `seeds` and their descendants, that were the first to reach some block.
+/// A search for the cases that are the first to reach some block.
+struct Search<'a> {
+    scout: &'a Scout,
+    reached: HashSet<usize>,
+    finds: Vec<Case>,
+    runs: usize,
+}
+
+impl Search<'_> {
+    fn try_case(&mut self, case: &mut Case) -> bool {
+        let before = self.reached.len();
+        self.runs += 1;
+        self.reached.extend(self.scout.run(case));
+        let is_new = self.reached.len() > before || self.finds.is_empty();
+        if is_new {
+            self.finds.push(case.clone());
+        }
+        is_new
+    }
+
+    fn unreached(&self) -> usize {
+        self.scout.blocks() - self.reached.len()
+    }
+
+    /// Changes seeds and finds at random, until that stops paying.
+    fn wander(&mut self, seeds: &[Case], rng: &mut Rng, mutant: impl Fn(&Case, &mut Rng) -> Case) {
+        let mut last_find = self.runs;
+        while self.runs < MOST_RUNS && self.runs - last_find < PATIENCE * self.unreached() {
+            // The latest finds are the deepest.
+            let oldest = rng.usize(..self.finds.len());
+            let parent = match rng.u8(..4) {
+                0 => &seeds[rng.usize(..seeds.len())],
+                1 => &self.finds[oldest],
+                _ => &self.finds[rng.usize(oldest..self.finds.len())],
+            };
+            if self.try_case(&mut mutant(parent, rng)) {
+                last_find = self.runs;
+            }
+        }
+    }
+
+    /// Tries each 16-bit constant in each field of the latest finds. Chance rarely hits a port.
+    fn sweep(&mut self) {
+        let constants = self.scout.constants.iter();
+        let wide = constants.filter_map(|&constant| u16::try_from(constant).ok());
+        let wide: Vec<_> = wide.filter(|&constant| constant > 0xff).collect();
+        let latest: Vec<_> = self.finds.iter().rev().take(3).cloned().collect();
+        for parent in latest {
+            for at in (SHORTEST..parent.packet.len().min(FIELDS) - 1).step_by(2) {
+                for constant in &wide {
+                    let mut case = parent.clone();
+                    case.packet[at..at + 2].copy_from_slice(&constant.to_ne_bytes());
+                    self.try_case(&mut case);
+                }
+            }
+        }
+    }
+}
+
+/// The finds among `seeds` and their descendants.
 fn search(
     scout: &Scout,
     seeds: &mut [Case],
     rng: &mut Rng,
     mutant: impl Fn(&Case, &mut Rng) -> Case,
 ) -> Vec<Case> {
-    let (mut reached, mut finds) = (HashSet::new(), Vec::new());
+    let mut search = Search {
+        scout,
+        reached: HashSet::new(),
+        finds: Vec::new(),
+        runs: 0,
+    };
     for seed in seeds.iter_mut() {
-        let before = reached.len();
-        reached.extend(scout.run(seed));
-        if reached.len() > before || finds.is_empty() {
-            finds.push(seed.clone());
-        }
+        search.try_case(seed);
     }
-    let mut last_find = 0;
-    for run in 0..MOST_RUNS {
-        let before = reached.len();
-        if run - last_find >= PATIENCE * (scout.blocks() - before) {
-            break;
-        }
-        // The latest finds are the deepest.
-        let oldest = rng.usize(..finds.len());
-        let parent = match rng.u8(..4) {
-            0 => &seeds[rng.usize(..seeds.len())],
-            1 => &finds[oldest],
-            _ => &finds[rng.usize(oldest..finds.len())],
-        };
-        let mut case = mutant(parent, rng);
-        reached.extend(scout.run(&mut case));
-        if reached.len() > before {
-            finds.push(case);
-            last_find = run;
-        }
+    if search.unreached() > 0 {
+        search.sweep();
     }
-    finds
+    search.wander(seeds, rng, mutant);
+    search.finds
 }

@@ -8,15 +8,15 @@ use super::pointers::Pointer;
 
 /// Memory to access. It displays as an operand.
 #[derive(Clone, Copy)]
-struct Place {
-    base: Reg,
-    offset: i32,
-    size: i32,
+pub struct Place {
+    pub base: Reg,
+    pub offset: i32,
+    pub size: i32,
 }
 
 impl Place {
     /// The place of the same size, so many places on.
-    fn nth(self, n: i32) -> Self {
+    pub fn nth(self, n: i32) -> Self {
         Self {
             offset: self.offset + n * self.size,
             ..self
@@ -33,13 +33,13 @@ impl fmt::Display for Place {
 }
 
 impl Builder {
-    fn offsets(&self, pointer: Pointer, size: i32, count: i32) -> Vec<i32> {
+    pub fn offsets(&self, pointer: Pointer, size: i32, count: i32) -> Vec<i32> {
         let must_align = self.style.aligned || pointer.may_be_stack;
         pointer.offsets(size * count, if must_align { size } else { 1 })
     }
 
     /// The first of `count` neighbouring places. Its pointer is held.
-    fn places(&mut self, size: i32, count: i32) -> Place {
+    pub fn places(&mut self, size: i32, count: i32) -> Place {
         let (base, pointer) = self.pointer(|p| !p.offsets(size * count, size).is_empty());
         let mut offsets = pointer.offsets(size * count, 8);
         if offsets.is_empty() || self.one_in(2) {
@@ -54,16 +54,7 @@ impl Builder {
         self.places(size, 1)
     }
 
-    /// Sizes and counts of neighbouring accesses, some of which no single access covers.
-    fn run(&mut self) -> (i32, i32) {
-        let whole = [(1, 2), (1, 4), (1, 4), (1, 8), (2, 2), (2, 4), (4, 2)];
-        match self.one_in(4) {
-            true => self.pick(&[(1, 3), (1, 6), (1, 7), (2, 3)]),
-            false => self.pick(&whole),
-        }
-    }
-
-    fn order(&mut self, count: i32) -> Vec<i32> {
+    pub fn order(&mut self, count: i32) -> Vec<i32> {
         let mut order: Vec<_> = (0..count).collect();
         match self.rng.u8(..3) {
             0 => self.rng.shuffle(&mut order),
@@ -73,7 +64,7 @@ impl Builder {
         order
     }
 
-    fn load_into(&mut self, reg: Reg, place: Place) {
+    pub fn load_into(&mut self, reg: Reg, place: Place) {
         if self.style.v4 && place.size < 8 && self.one_in(8) {
             emit!(self, "r{reg} = {}", place.to_string().replace('u', "s"));
         } else {
@@ -141,132 +132,6 @@ impl Builder {
             emit!(this, "*(u{bits} *)(r{base} + {offset}) = r{reg}");
             this.state.regs[base] = Content::Nothing;
         });
-    }
-
-    pub fn store_constants(&mut self) {
-        let (size, count) = self.run();
-        let (first, reg) = (self.places(size, count), self.fresh());
-        let (varies, direct) = (self.one_in(2), self.style.v4 && self.one_in(2));
-        let mut value = if self.one_in(2) { 0 } else { self.immediate() };
-        emit!(self, "r{reg} = {value}");
-        for n in self.order(count) {
-            if direct {
-                emit!(self, "{} = {value}", first.nth(n));
-            } else {
-                emit!(self, "{} = r{reg}", first.nth(n));
-            }
-            if varies {
-                value = self.immediate();
-                emit!(self, "{}{reg} = {value}", self.width().0);
-            }
-            self.interrupt();
-        }
-    }
-
-    /// How far the `n`th of `count` parts of a number is shifted, with a rare slip.
-    fn significance(&mut self, n: i32, (size, count): (i32, i32), big_endian: bool) -> i32 {
-        let position = match self.one_in(30) {
-            true => self.rng.i32(0..count),
-            false if big_endian => count - 1 - n,
-            false => n,
-        };
-        8 * size * position
-    }
-
-    fn width_for(&mut self, bytes: i32) -> char {
-        if bytes <= 4 { self.width().0 } else { 'r' }
-    }
-
-    pub fn load_bytewise(&mut self) {
-        let run @ (size, count) = self.run();
-        let (first, big_endian) = (self.places(size, count), self.one_in(2));
-        let (w, combine) = (
-            self.width_for(size * count),
-            self.pick(&["|", "|", "|", "+"]),
-        );
-        let mut sum = None;
-        for n in self.order(count) {
-            let (part, shift) = (self.fresh(), self.significance(n, run, big_endian));
-            self.load_into(part, first.nth(n));
-            if shift != 0 {
-                emit!(self, "{w}{part} <<= {shift}");
-            }
-            self.interrupt();
-            let Some(earlier) = sum.replace(part) else {
-                continue;
-            };
-            let (kept, added) = self.pick(&[(earlier, part), (part, earlier)]);
-            emit!(self, "{w}{kept} {combine}= {w}{added}");
-            self.held.retain(|&reg| reg != added);
-            self.retire(added);
-            sum = Some(kept);
-        }
-        if let Some(sum) = sum.filter(|_| self.one_in(2)) {
-            self.publish(sum);
-        }
-    }
-
-    pub fn store_bytewise(&mut self) {
-        let run @ (size, count) = self.run();
-        let (first, big_endian) = (self.places(size, count), self.one_in(2));
-        let (w, value) = (self.width_for(size * count), self.number());
-        for n in self.order(count) {
-            let (part, shift) = (
-                self.scoped(Self::fresh),
-                self.significance(n, run, big_endian),
-            );
-            emit!(self, "{w}{part} = {w}{value}");
-            if shift != 0 {
-                emit!(self, "{w}{part} >>= {shift}");
-            }
-            emit!(self, "{} = r{part}", first.nth(n));
-            self.retire(part);
-            self.interrupt();
-        }
-    }
-
-    /// Copies, or exchanges, between places that may overlap.
-    pub fn copy_bytewise(&mut self) {
-        let (size, count) = self.run();
-        let (from, to) = (self.places(size, count), self.places(size, count));
-        let (manner, regs) = (self.rng.u8(..4), [self.fresh(), self.fresh()]);
-        emit!(self, "r{} = 0; r{} = 0", regs[0], regs[1]);
-        for group in self.order(count).chunks(if manner == 0 { 2 } else { 1 }) {
-            for (&n, reg) in group.iter().zip(regs) {
-                emit!(self, "r{reg} = {}", from.nth(n));
-            }
-            if manner == 1 {
-                let (other, n) = (regs[1], group[0]);
-                emit!(self, "r{other} = {}; {} = r{other}", to.nth(n), from.nth(n));
-            }
-            self.interrupt();
-            for (&n, reg) in group.iter().zip(regs) {
-                emit!(self, "{} = r{reg}", to.nth(n));
-            }
-        }
-        regs.into_iter().for_each(|reg| self.retire(reg));
-    }
-
-    pub fn read_modify_write(&mut self) {
-        let size = self.pick(&[2, 4, 4, 8, 8]);
-        let (place, amount, value) = (self.places(size, 1), self.number(), self.fresh());
-        let (w, op) = (
-            self.width().0,
-            self.pick(&["+", "+", "+", "-", "&", "|", "^"]),
-        );
-        emit!(self, "r{value} = {place}");
-        self.interrupt();
-        let (result, source) = match self.rng.u8(..8) {
-            0..=2 => (value, self.immediate().to_string()),
-            3 => (amount, format!("{w}{value}")),
-            4 => (value, format!("{w}{value}")),
-            _ => (value, format!("{w}{amount}")),
-        };
-        emit!(self, "{w}{result} {op}= {source}");
-        self.interrupt();
-        emit!(self, "{place} = r{result}");
-        self.retire(value);
-        self.retire(result);
     }
 
     pub fn atomic(&mut self) {

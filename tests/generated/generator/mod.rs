@@ -19,9 +19,12 @@ mod indexing;
 mod memory;
 mod numbers;
 mod pointers;
+mod runs;
 
+use bpfhone_program::Feature;
 use fastrand::Rng;
 
+use crate::harness::host_kernel;
 use crate::template::Code;
 use builder::Builder;
 
@@ -116,7 +119,7 @@ impl Style {
         Self {
             is_xdp: rng.bool(),
             v3,
-            v4: v3 && rng.bool(),
+            v4: v3 && rng.bool() && host_kernel() >= Feature::IsaV4.since(),
             aligned: rng.bool(),
             passes_packets: rng.bool(),
             idioms,
