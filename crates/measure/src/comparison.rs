@@ -3,6 +3,9 @@
 use bpfhone_kernel::{Error, Figures, Loader, Object, Rejection, Settings, Stage, Verdict};
 use serde::Serialize;
 
+/// In microseconds of verification. A cold start costs a few thousand.
+const COLD_START_MATTERS_BELOW: u64 = 50_000;
+
 /// What became of one program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
@@ -118,8 +121,16 @@ pub fn compare(before: &[u8], after: &[u8], settings: &Settings) -> Result<Compa
     let optimized = Object::open(after, &same_loader);
 
     let mut programs = Vec::new();
+    let mut is_warm = false;
     for program in original.programs() {
-        let before = original.verify(&program.name)?;
+        let mut before = original.verify(&program.name)?;
+        // The first load pays for cold caches, which would flatter the optimized program's time.
+        if !is_warm && let Ok(figures) = &before {
+            is_warm = true;
+            if figures.verification_microseconds < COLD_START_MATTERS_BELOW {
+                before = original.verify(&program.name)?;
+            }
+        }
         let after = match &optimized {
             Ok(object) => object
                 .verify(&program.name)

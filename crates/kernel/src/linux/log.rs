@@ -7,6 +7,9 @@ use crate::{Figures, Rejection, Stage};
 /// How many lines of a log a rejection keeps.
 const TAIL_LINES: usize = 24;
 
+/// The helper whose call a loader puts in place of an instruction that it cannot relocate.
+const POISON: &str = "unknown#195896080";
+
 /// How much the verifier is asked to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Detail {
@@ -89,6 +92,10 @@ impl Rejection {
             stage: Stage::Kernel,
             errno: error.raw_os_error(),
             reason: match log.lines().last() {
+                Some(cause) if cause.ends_with(POISON) => {
+                    "it reaches a CO-RE relocation whose type or field the target's BTF lacks"
+                        .to_owned()
+                }
                 Some(cause) => cause.trim().to_owned(),
                 None => format!("the kernel refused the program: {error}"),
             },

@@ -130,4 +130,29 @@ fn co_re_is_resolved_against_external_btf() {
 
     fs::write(&file, target).unwrap();
     assert_returns(&bytes, &settings, 40);
+
+    fs::write(
+        &file,
+        compile("struct theirs { int other; } instance;").unwrap(),
+    )
+    .unwrap();
+    for object in open(&bytes, &settings) {
+        let rejection = object.verify("entry").unwrap().unwrap_err();
+        assert!(rejection.reason.contains("CO-RE"), "{rejection}");
+    }
+}
+
+#[test]
+fn endless_or_huge_btf_is_refused() {
+    let Some(bytes) = compile("") else { return };
+    let sparse = tempfile::NamedTempFile::new().unwrap();
+    sparse.as_file().set_len(3 << 30).unwrap();
+    for (path, cause) in [("/dev/zero".as_ref(), "no BTF"), (sparse.path(), "2 GiB")] {
+        let settings = Settings {
+            btf: Some(path.to_owned()),
+            ..Settings::default()
+        };
+        let error = Object::open(&bytes, &settings).err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
 }

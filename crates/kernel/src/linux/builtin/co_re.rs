@@ -4,7 +4,8 @@
 //! So it is given an object made for the purpose, with one linked program and nothing else.
 
 use std::error::Error as StdError;
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -22,6 +23,9 @@ use crate::{Error, Rejection};
 
 const SECTION: &str = "socket";
 
+/// The size of the largest file of types. A kernel with all its DWARF is about half as large.
+const MAX_GIB: u64 = 2;
+
 /// The types that CO-RE relocations are resolved against.
 pub(in crate::linux) struct TargetBtf(aya_obj::btf::Btf);
 
@@ -32,7 +36,7 @@ impl TargetBtf {
             path: path.to_owned(),
             reason,
         };
-        let file = fs::read(path).map_err(|error| unusable(error.to_string()))?;
+        let file = read_types(path).map_err(|error| unusable(error.to_string()))?;
         let elf = object::File::parse(file.as_slice()).ok();
         let section = elf
             .as_ref()
@@ -52,6 +56,24 @@ impl TargetBtf {
             Rejection::by_loader(format!("CO-RE needs external BTF, for want of {error}"))
         })
     }
+}
+
+/// Reads a file, but no more than its start if that is neither ELF's nor BTF's.
+fn read_types(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, limit) = (File::open(path)?, MAX_GIB << 30);
+    let too_large = || io::Error::other(format!("it is larger than {MAX_GIB} GiB"));
+    if file.metadata()?.len() > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    (&file).take(4).read_to_end(&mut bytes)?;
+    if bytes == b"\x7fELF" || bytes.starts_with(&btf::preamble()[..2]) {
+        file.take(limit).read_to_end(&mut bytes)?;
+    }
+    if bytes.len() as u64 > limit {
+        return Err(too_large());
+    }
+    Ok(bytes)
 }
 
 /// Applies a program's CO-RE relocations, or leaves them in `linked` for the kernel to apply.
