@@ -88,7 +88,7 @@ pub fn run_at_fault(options: &Options, fails: impl Fn(&Options) -> bool) -> (usi
 /// The pass run in which [`sabotaged`] strikes.
 pub const SABOTAGED_RUN: usize = 1;
 
-/// The optimizer, with one of its pass runs also doing `damage`.
+/// A pipeline in which one pass run does `damage`, and the others nothing.
 pub fn sabotaged(damage: impl Fn(&mut Module) + Sync + 'static) -> Box<Pipeline> {
     Box::new(move |module, options| {
         if options
@@ -97,6 +97,6 @@ pub fn sabotaged(damage: impl Fn(&mut Module) + Sync + 'static) -> Box<Pipeline>
         {
             damage(module);
         }
-        bpfhone_bytecode_opt::optimize(module, options)
+        Vec::new()
     })
 }

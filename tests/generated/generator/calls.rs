@@ -53,7 +53,13 @@ impl Builder {
             Window => return self.point_at(reg, WINDOW, 8, self.style.passes_packets),
             Key => {
                 let (mask, depth) = (self.pick(&[0, 1, 1, 3]), 4 * self.rng.i32(1..=REGION / 4));
-                emit!(self, "r{reg} = r{}; r{reg} &= {mask}", self.operand());
+                if self.one_in(3) {
+                    emit!(self, "r{reg} = {}", self.rng.u8(..3));
+                    emit!(self, "*(u32 *)(r10 - {}) = r{reg}", ((depth - 4) ^ 4) + 4);
+                    emit!(self, "r{reg} = {}", mask & 1);
+                } else {
+                    emit!(self, "r{reg} = r{}; r{reg} &= {mask}", self.operand());
+                }
                 emit!(self, "*(u32 *)(r10 - {depth}) = r{reg}");
                 emit!(self, "r{reg} = r10; r{reg} += -{depth}");
             }
@@ -72,6 +78,10 @@ impl Builder {
         self.held.push(0);
         self.state.regs[0] = Content::Nothing;
         let copy = self.fresh();
+        if map == "table" {
+            // Newer verifiers need no null check if they can read the key off the stack.
+            self.as_bet(|this| emit!(this, "r{copy} = 7; *(u8 *)(r0 + 9) = r{copy}"));
+        }
         emit!(self, "r{copy} = r0");
         self.state.regs[copy] = Content::Nothing;
         let tested = self.pick(&[0, copy]);
@@ -105,7 +115,7 @@ impl Builder {
         let (length, offset) = (self.rng.i32(1..=WINDOW), self.rng.i32(0..REGION));
         let (memory, size, offset) = (Memory(length), Constant(length), Constant(offset));
         let (zero, is_xdp) = (Constant(0), self.style.is_xdp);
-        match self.rng.u8(..8) {
+        match self.rng.u8(..9) {
             0 | 1 if self.has_context => {
                 let load_bytes = if is_xdp { "189" } else { "26" };
                 self.call(load_bytes, &[Context, offset, memory, size]);
@@ -123,6 +133,11 @@ impl Builder {
             // bpf_probe_read_kernel, whose source the verifier does not look at.
             5 => self.call("113", &[Address("results"), size, memory]),
             6 => self.call("113", &[memory, size, Address("results")]),
+            // bpf_probe_read_kernel_str, of whose result the verifier knows the upper bound.
+            7 => {
+                self.call("115", &[memory, size, Address("shared")]);
+                self.test_result();
+            }
             // bpf_csum_diff
             _ => {
                 let length = (length + 3) & !3;
@@ -132,6 +147,21 @@ impl Builder {
                 );
             }
         }
+    }
+
+    /// Looks for one error code as an `int`, then for any as a `long`.
+    fn test_result(&mut self) {
+        self.held.push(0);
+        let (copy, code) = (self.fresh(), self.fresh());
+        emit!(
+            self,
+            "r{copy} = r0; r{copy} <<= 32; r{copy} >>= 32; r{code} = 0xfffffff2 ll"
+        );
+        self.retire(copy);
+        self.retire(code);
+        self.leave_unless(&format!("r{copy} != r{code}"));
+        self.held.retain(|reg| ![copy, code].contains(reg));
+        self.unless("r0 s< 0", |this| this.bet_on(0));
     }
 
     fn forget_packet(&mut self) {

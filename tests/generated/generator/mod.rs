@@ -61,6 +61,7 @@ const IDIOMS: &[(Idiom, usize)] = &[
     (Builder::load, 6),
     (Builder::store, 5),
     (Builder::store_constants, 4),
+    (Builder::store_half_an_address, 1),
     (Builder::load_bytewise, 4),
     (Builder::store_bytewise, 4),
     (Builder::copy_bytewise, 4),

@@ -261,7 +261,7 @@ impl Builder {
     }
 
     /// The offset of `data` in the context. `data_end` follows it.
-    fn data_field(&self) -> i32 {
+    pub fn data_field(&self) -> i32 {
         if self.style.is_xdp { 0 } else { 76 }
     }
 

@@ -103,6 +103,33 @@ impl Builder {
         }
     }
 
+    /// Stores half of the packet's address beside a zero. `data` is declared as 32 bits, but is
+    /// loaded whole. The address is then erased, so that it reaches no result.
+    pub fn store_half_an_address(&mut self) {
+        if self.has_context && self.held.len() <= 3 {
+            let (first, context, reg) = (self.places(4, 2), self.context(), self.fresh());
+            // The verifier lets no part of a pointer onto the stack.
+            self.as_bet(|this| {
+                let before = this.state;
+                let alias = this.alias(first);
+                emit!(
+                    this,
+                    "r{reg} = *(u32 *)(r{context} + {})",
+                    this.data_field()
+                );
+                emit!(
+                    this,
+                    "{first} = r{reg}; r{reg} = 0; {} = r{reg}",
+                    first.nth(1)
+                );
+                emit!(this, "{alias} = r{reg}");
+                // The bet may be left out, and its temporaries with it.
+                this.state.join(&before);
+            });
+            self.state.regs[reg] = Content::Nothing;
+        }
+    }
+
     /// How far the `n`th part of a number is shifted, with a rare slip.
     fn significance(&mut self, n: i32, run: Run, big_endian: bool) -> i32 {
         let position = match self.one_in(30) {
