@@ -13,6 +13,8 @@ pub struct Cfg {
     predecessors: Vec<BlockId>,
     starts: Vec<u32>,
     heads_cycle: Vec<bool>,
+    /// By rank.
+    may_repeat: Vec<bool>,
 }
 
 impl Cfg {
@@ -40,12 +42,23 @@ impl Cfg {
         }
         let mut predecessors = vec![BlockId::ENTRY; starts[count] as usize];
         let mut heads_cycle = vec![false; count];
+        let mut furthest_back = vec![UNREACHABLE; order.len()];
         for (from, to) in edges() {
+            let furthest = &mut furthest_back[rank[from.index()] as usize];
+            *furthest = rank[to.index()].min(*furthest);
             starts[to.index()] -= 1;
             predecessors[starts[to.index()] as usize] = from;
             heads_cycle[to.index()] |= rank[to.index()] <= rank[from.index()];
         }
+        // To come round again, a path must take an edge that leads back past the block.
+        let mut may_repeat = vec![false; order.len()];
+        let mut lowest = UNREACHABLE;
+        for position in (0..order.len()).rev() {
+            lowest = lowest.min(furthest_back[position]);
+            may_repeat[position] = lowest as usize <= position;
+        }
         Self {
+            may_repeat,
             order,
             rank,
             predecessors,
@@ -79,6 +92,11 @@ impl Cfg {
     /// Whether an edge leads back to `block`. Every cycle, irreducible or not, has such a block.
     pub fn heads_cycle(&self, block: BlockId) -> bool {
         self.heads_cycle[block.index()]
+    }
+
+    /// Whether `block` may be part of a cycle. Some that only follow one count too.
+    pub fn may_repeat(&self, block: BlockId) -> bool {
+        self.rank(block).is_some_and(|rank| self.may_repeat[rank])
     }
 }
 

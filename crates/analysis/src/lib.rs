@@ -12,6 +12,7 @@ mod alignment;
 mod calls;
 mod cfg;
 mod effect;
+mod exploration;
 mod facts;
 mod frame;
 mod helpers;

@@ -9,6 +9,7 @@ use petgraph::graph::DiGraph;
 use rayon::prelude::*;
 
 use crate::calls::Summary;
+use crate::exploration::long_paths;
 use crate::{Argument, FunctionFacts, Helper, Kinds, Scalar, State, TooComplex, Value};
 
 /// The facts that cross function boundaries.
@@ -24,6 +25,7 @@ pub struct ModuleFacts {
     symbols: Vec<(SymbolKind, u8)>,
     summaries: Vec<Summary>,
     arguments: Vec<[Value; 5]>,
+    long_paths: Vec<bool>,
 }
 
 fn callees(function: &Function) -> impl Iterator<Item = FunctionId> {
@@ -85,6 +87,7 @@ impl ModuleFacts {
                 .map(|symbol| (symbol.kind, symbol.alignment))
                 .collect(),
             summaries: Vec::new(),
+            long_paths: vec![true; module.functions.len()],
             arguments: vec![[unknown; 5]; module.functions.len()],
         };
         facts.summaries = vec![facts.unknown_code(5); module.functions.len()];
@@ -97,6 +100,7 @@ impl ModuleFacts {
                     .for_each(|(index, summary)| facts.summaries[index] = summary);
             }
             facts.pass_arguments_down(module, &levels);
+            facts.long_paths = long_paths(module, &levels.concat());
         }
         facts
     }
@@ -115,6 +119,12 @@ impl ModuleFacts {
             State::entry(&self.arguments[id.index()], &self.target),
             self,
         )
+    }
+
+    /// Whether function `id` is called in a loop or is part of very much code, so that turning a
+    /// branch round might leave the verifier more paths waiting than it has room for.
+    pub fn is_on_long_path(&self, id: FunctionId) -> bool {
+        self.long_paths[id.index()]
     }
 
     /// The kernels whose verifiers share these facts.

@@ -71,6 +71,7 @@ pub(crate) struct Context<'a> {
     pub module: &'a ModuleFacts,
     pub facts: &'a FunctionFacts,
     pub goal: Goal,
+    pub is_on_long_path: bool,
     pub log: Log,
 }
 

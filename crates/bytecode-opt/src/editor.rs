@@ -8,6 +8,7 @@ use bpfhone_program::{
 
 use crate::Goal;
 use crate::context::{Context, Log, Objection};
+use crate::layout::allow_turning;
 
 /// How far apart the instructions of one rewrite may be. The bound keeps long blocks linear.
 pub(crate) const WINDOW: usize = 256;
@@ -71,6 +72,7 @@ pub(crate) struct Editor<'a> {
     pub goal: Goal,
     pub log: &'a mut Log,
     function: &'a Function,
+    is_on_long_path: bool,
     edits: Edits,
 }
 
@@ -83,6 +85,7 @@ impl<'a> Editor<'a> {
             function_facts: context.facts,
             module: context.module,
             goal: context.goal,
+            is_on_long_path: context.is_on_long_path,
             log: &mut context.log,
             function,
             edits: Edits::default(),
@@ -220,8 +223,8 @@ impl<'a> Editor<'a> {
         }
     }
 
-    /// Whether `reg` is fresh, or a copy of a register that is.
-    pub fn is_fresh_or_copy(&self, at: usize, reg: Reg) -> bool {
+    /// Where `reg` was copied and from which register, or else the arguments themselves.
+    pub fn through_copy(&self, at: usize, reg: Reg) -> (usize, Reg) {
         let copy = self
             .producer(at, reg)
             .and_then(|from| match self.insns[from].op {
@@ -233,7 +236,12 @@ impl<'a> Editor<'a> {
                 } => Some((from, src)),
                 _ => None,
             });
-        let (at, reg) = copy.unwrap_or((at, reg));
+        copy.unwrap_or((at, reg))
+    }
+
+    /// Whether `reg` is fresh, or a copy of a register that is.
+    pub fn is_fresh_or_copy(&self, at: usize, reg: Reg) -> bool {
+        let (at, reg) = self.through_copy(at, reg);
         self.is_fresh(at, reg)
     }
 
@@ -261,6 +269,13 @@ impl<'a> Editor<'a> {
     /// Replaces the test that ends the block.
     pub fn replace_compare(&mut self, compare: Compare) {
         self.edits.compare = Some(compare);
+    }
+
+    /// Whether [`Self::exchange_targets`] is safe.
+    pub fn allow_exchange(&self) -> Result<(), Objection> {
+        let cfg = self.function_facts.cfg();
+        (self.function[self.id].terminator.successors().take(1))
+            .try_for_each(|taken| allow_turning(cfg, self.id, taken, self.is_on_long_path))
     }
 
     /// Makes the branch that ends the block go the other way.

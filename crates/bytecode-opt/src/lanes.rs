@@ -66,9 +66,10 @@ fn result(editor: &Editor, at: usize, registers: &[Lanes; Reg::COUNT]) -> Option
     let endian = editor.module.endian();
     match op {
         Op::Store { src, .. } => Some(of_operand(src, registers)),
+        // Four bytes of the context may give a whole pointer.
         Op::Load {
             mem, signed: false, ..
-        } => Some(opaque(at, mem.size)),
+        } if editor.facts[at].src.as_number().is_some() => Some(opaque(at, mem.size)),
         Op::Swap { order, size, dst } => {
             let mut lanes = truncated(registers[dst.index()], size);
             if order.reverses(endian) {

@@ -3,6 +3,8 @@
 use bpfhone_analysis::Cfg;
 use bpfhone_program::{Block, BlockId, Function, Terminator};
 
+use crate::context::Objection;
+
 /// The longest jump that a pass may create, in slots. An offset has 16 bits, and must still fit
 /// once the kernel has inlined helpers and blinded constants.
 const LONGEST_NEW_JUMP: usize = 8192;
@@ -19,6 +21,40 @@ impl Reach {
     pub fn allows(&self, from: BlockId, old: BlockId, new: BlockId) -> bool {
         let [end, old, new] = [from.next(), old, new].map(|block| self.0[block.index()]);
         end.abs_diff(new) <= LONGEST_NEW_JUMP || (end.min(old)..=end.max(old)).contains(&new)
+    }
+}
+
+/// Whether the branch that ends `block` may be turned round, so that it falls through to `taken`.
+///
+/// The verifier puts each jump aside while it follows the other way, and has room for 8,192. A loop
+/// that falls through into its next round leaves one waiting for each round.
+pub(crate) fn allow_turning(
+    cfg: &Cfg,
+    block: BlockId,
+    taken: BlockId,
+    is_on_long_path: bool,
+) -> Result<(), Objection> {
+    match is_on_long_path || (cfg.may_repeat(block) && cfg.may_repeat(taken)) {
+        true => Err(Objection::new(
+            "the verifier might have too many paths waiting",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Removes each `may_goto` that no longer has anything to jump over. Kernels before 6.14 refuse one.
+pub(crate) fn drop_idle_may_gotos(function: &mut Function) {
+    let mut next_code = BlockId(function.blocks.len() as u32);
+    for block in function.block_ids().rev() {
+        if let Terminator::MayGoto { taken, otherwise } = function[block].terminator
+            && otherwise == block.next()
+            && (otherwise..=next_code).contains(&taken)
+        {
+            function[block].terminator = Terminator::Jump(otherwise);
+        }
+        if !function[block].insns.is_empty() || function[block].terminator.slots(block) > 0 {
+            next_code = block;
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Applies rules that turn two operations on one register into one.
 
 use bpfhone_analysis::{Kinds, Value};
-use bpfhone_program::{Endian, Feature, Op, Reg};
+use bpfhone_program::{AluOp, Endian, Feature, Op, Reg, Width};
 
 use crate::context::Objection;
 use crate::editor::Editor;
@@ -61,6 +61,42 @@ impl Bounds {
     }
 }
 
+/// Objects where the same register is read in 32 bits before a rewrite and in 64 after, or the
+/// reverse. An older verifier keeps a range for each, and either may be the tighter.
+pub(crate) fn allow_widths(
+    editor: &Editor,
+    ops: &[Op],
+    reg: Reg,
+    first: usize,
+    last: usize,
+) -> Result<(), Objection> {
+    let has = |wanted| ops.iter().any(|&op| width_read(op) == Some(wanted));
+    let (at, source) = editor.through_copy(first, reg);
+    let ranges_agree = || {
+        let producer = editor
+            .producer(at, source)
+            .map(|from| editor.insns[from].op);
+        editor.is_fresh(at, source) || producer.and_then(width_read) == Some(Width::W32)
+    };
+    match has(Width::W32) && has(Width::W64) && !ranges_agree() {
+        true => Bounds::KeptWith(Feature::CrossBounds).allow(editor, reg, first, last),
+        false => Ok(()),
+    }
+}
+
+/// Which of its operand's ranges `op` works on. A whole copy takes both.
+fn width_read(op: Op) -> Option<Width> {
+    match op {
+        Op::Alu {
+            op: AluOp::Mov,
+            width: Width::W64,
+            ..
+        } => None,
+        Op::Alu { width, .. } => Some(width),
+        _ => None,
+    }
+}
+
 /// What takes the place of a pair.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fusion {
@@ -112,7 +148,15 @@ pub(crate) fn fuse_pairs(editor: &mut Editor, rule: impl Fn(&Pair) -> Option<Fus
             Op::SignExtend { .. } | Op::Load { signed: true, .. } => editor.require(Feature::IsaV4),
             _ => Ok(()),
         };
-        let allowed = available.and_then(|()| bounds.allow(editor, pair.reg, from, at));
+        let allowed = available
+            .and(allow_widths(
+                editor,
+                &[pair.first, pair.second, op],
+                pair.reg,
+                from,
+                at,
+            ))
+            .and(bounds.allow(editor, pair.reg, from, at));
         editor.attempt(allowed, |editor| {
             editor.replace(from, op);
             editor.remove(at);

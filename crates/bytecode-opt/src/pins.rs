@@ -5,8 +5,8 @@ use bpfhone_analysis::{
     Worklist, terminator_uses,
 };
 use bpfhone_program::{
-    AluOp, Block, BlockId, Callee, Feature, Function, FunctionId, Op, Operand, Reg, RegSet, Size,
-    SymbolKind, Terminator, Width,
+    AluOp, Block, BlockId, Callee, Feature, Function, FunctionId, Linkage, Op, Operand, Reg,
+    RegSet, Size, SymbolKind, Terminator, Width,
 };
 
 /// `bpf_get_smp_processor_id`, the one helper that the kernel calls without clobbering.
@@ -151,7 +151,8 @@ fn tests_result(block: &Block, call: usize) -> bool {
 }
 
 /// Before 6.9, a compare teaches the verifier about a spilled copy of its operand only if a move
-/// had given that value an identity, even a move that serves another purpose.
+/// had given that value an identity, even a move that serves another purpose. The spill may be in
+/// a caller or a callee.
 fn pin_links_to_spills(function: &mut Function, facts: &FunctionFacts) -> Result<(), TooComplex> {
     let mut will_spill = vec![RegSet::EMPTY; function.blocks.len()];
     let mut moves = Vec::new();
@@ -160,6 +161,9 @@ fn pin_links_to_spills(function: &mut Function, facts: &FunctionFacts) -> Result
         let block = &function[id];
         let successors = block.terminator.successors();
         let mut regs = successors.fold(RegSet::EMPTY, |all, next| all | will_spill[next.index()]);
+        if block.terminator == Terminator::Exit && function.linkage != Linkage::Program {
+            regs |= RegSet::of(Reg::R0);
+        }
         for (at, facts) in facts.insns(id).iter().enumerate().rev() {
             let is_variable =
                 facts.src.kinds.contains(Kinds::NUMBER) && facts.src.number.as_constant().is_none();
@@ -186,6 +190,7 @@ fn pin_links_to_spills(function: &mut Function, facts: &FunctionFacts) -> Result
                 {
                     moves.push((id, at));
                 }
+                Op::Call(Callee::Function(_)) => regs |= facts.effect.uses,
                 _ => {}
             }
         }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use crate::context::{Context, Log};
 use crate::invariants::{Baseline, check_form};
+use crate::layout::drop_idle_may_gotos;
 use crate::pins::pin;
 use crate::{FunctionReport, Options, Pass, PassEffect, Skipped};
 
@@ -122,6 +123,7 @@ fn optimized(
             module,
             facts: &facts,
             goal: options.goal,
+            is_on_long_path: module.is_on_long_path(id),
             log: Log::default(),
         };
         (tally.pass.run)(&mut function, &mut context);
@@ -134,6 +136,7 @@ fn optimized(
             continue;
         }
         idle_runs = 0;
+        drop_idle_may_gotos(&mut function);
 
         let pass = tally.pass.name;
         let fault = |breach| Refusal::Fault { pass, breach };

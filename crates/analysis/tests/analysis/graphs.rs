@@ -99,6 +99,22 @@ fn every_cycle_has_a_head_and_every_head_a_cycle() {
 }
 
 #[test]
+fn every_block_of_a_cycle_may_repeat_and_none_does_without_one() {
+    for function in random_functions() {
+        let cfg = Cfg::new(&function);
+        let has_cycle = cfg.order().iter().any(|&block| cfg.heads_cycle(block));
+        for &block in cfg.order() {
+            let mut successors = function[block].terminator.successors();
+            let returns = successors.any(|next| reach(&function, next, |_| false).contains(&block));
+            assert!(
+                (returns..=has_cycle).contains(&cfg.may_repeat(block)),
+                "{block:?} of {function:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn dominators_lie_on_every_path() {
     for function in random_functions() {
         let found = Dominators::new(&function);

@@ -40,7 +40,7 @@ fn fuse(editor: &mut Editor) -> Option<()> {
     // The opposite test takes a `goto`, so it pays only where a copy goes as well.
     let pays = match is_opposite {
         true if copy.is_none() || !editor.falls_through() => return None,
-        true => editor.require_size_goal(),
+        true => editor.allow_exchange().and(editor.require_size_goal()),
         false => Ok(()),
     };
     let (read_at, tested) = copy.unwrap_or((at, compare.lhs));

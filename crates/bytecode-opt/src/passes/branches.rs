@@ -1,11 +1,11 @@
 //! Branch folding: removes tests whose outcome is known or does not matter, jumps to jumps, and
 //! the code that this leaves unreachable.
 
-use bpfhone_analysis::terminator_uses;
+use bpfhone_analysis::{Cfg, terminator_uses};
 use bpfhone_program::{BlockId, Compare, Function, Terminator};
 
 use crate::context::Context;
-use crate::layout::{Reach, redirect, tidy};
+use crate::layout::{Reach, allow_turning, redirect, tidy};
 
 /// How many jumps to jumps one run follows.
 const LONGEST_CHAIN: usize = 16;
@@ -24,7 +24,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) {
     if tidy(function) {
         context.log.rewrites = context.log.rewrites.max(1);
     }
-    context.log.rewrites += invert_over_gotos(function);
+    invert_over_gotos(function, context);
 }
 
 fn folded(function: &Function, block: BlockId, context: &Context) -> Option<Terminator> {
@@ -60,6 +60,10 @@ fn shortcut(
         _ => None,
     };
     let old = function[block].terminator;
+    // Linux 6.9 miscompiles one that jumps backwards.
+    if matches!(old, Terminator::MayGoto { .. }) {
+        return None;
+    }
     let mut new = old;
     new.map_successors(|first| {
         if first == block.next() {
@@ -78,7 +82,7 @@ fn shortcut(
             Some(Terminator::Exit)
         }
         // Its own target may be as far away as a `gotol` reaches.
-        Terminator::Branch { taken, .. } | Terminator::MayGoto { taken, .. }
+        Terminator::Branch { taken, .. }
             if !old
                 .successors()
                 .take(1)
@@ -94,10 +98,9 @@ fn only_exits(function: &Function, block: BlockId) -> bool {
     function[block].insns.is_empty() && function[block].terminator == Terminator::Exit
 }
 
-/// Turns `if c goto +1; goto far` into `if !c goto far`, and counts how often.
-fn invert_over_gotos(function: &mut Function) -> usize {
-    let reach = Reach::new(function);
-    let mut inverted = 0;
+/// Turns `if c goto +1; goto far` into `if !c goto far`.
+fn invert_over_gotos(function: &mut Function, context: &mut Context) {
+    let mut graph = None;
     for block in function.block_ids() {
         if let Terminator::Branch {
             compare,
@@ -107,19 +110,23 @@ fn invert_over_gotos(function: &mut Function) -> usize {
             && taken == block.next()
             && otherwise != taken
             && !function[block].pinned
-            && reach.allows(block, taken, otherwise)
             && let Some(condition) = compare.condition.negated()
+            && let (cfg, reach) =
+                graph.get_or_insert_with(|| (Cfg::new(function), Reach::new(function)))
+            && reach.allows(block, taken, otherwise)
         {
-            function[block].terminator = Terminator::Branch {
-                compare: Compare {
-                    condition,
-                    ..compare
-                },
-                taken: otherwise,
-                otherwise: taken,
-            };
-            inverted += 1;
+            let allowed = allow_turning(cfg, block, taken, context.is_on_long_path);
+            context.log.record(allowed);
+            if allowed.is_ok() {
+                function[block].terminator = Terminator::Branch {
+                    compare: Compare {
+                        condition,
+                        ..compare
+                    },
+                    taken: otherwise,
+                    otherwise: taken,
+                };
+            }
         }
     }
-    inverted
 }

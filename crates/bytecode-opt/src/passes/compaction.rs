@@ -58,7 +58,9 @@ fn before_zero_extension(pair: &Pair) -> Option<Fusion> {
     let bounds = match (op, src) {
         (AluOp::Mov, _) => Bounds::Kept,
         (AluOp::Add | AluOp::Sub, _) if !pair.is_on_numbers() => return None,
-        (AluOp::Add | AluOp::Sub, _) => Bounds::KeptWith(Feature::CrossBounds),
+        (AluOp::Add | AluOp::Sub, _) | (AluOp::And, Operand::Reg(_)) => {
+            Bounds::KeptWith(Feature::CrossBounds)
+        }
         (AluOp::And, _) | (AluOp::Lsh, Operand::Imm(0..32)) => {
             Bounds::KeptWith(Feature::SubregisterBounds)
         }

@@ -5,7 +5,7 @@ use bpfhone_program::{AluOp, Feature, Function, Op, Operand, Size, Width};
 
 use crate::context::Context;
 use crate::ops::{Extension, as_mask, as_shift, mask, with_imm};
-use crate::peephole::{Bounds, Fusion, Pair, fuse_pairs};
+use crate::peephole::{Bounds, Fusion, Pair, allow_widths, fuse_pairs};
 
 /// The verifier refuses to move a pointer by 2^29 or more at once.
 const LARGEST_STEP: i32 = 1 << 28;
@@ -19,9 +19,9 @@ pub(super) fn run(function: &mut Function, context: &mut Context) {
                 bounds,
             }) = narrowed
             {
-                editor.attempt(bounds.allow(editor, dst, at, at), |editor| {
-                    editor.replace(at, op)
-                });
+                let allowed = allow_widths(editor, &[editor.insns[at].op, op], dst, at, at)
+                    .and(bounds.allow(editor, dst, at, at));
+                editor.attempt(allowed, |editor| editor.replace(at, op));
             }
         });
         fuse_pairs(editor, |pair| {

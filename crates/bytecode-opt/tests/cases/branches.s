@@ -185,3 +185,67 @@ other:
     exit
 ---
 ; unchanged
+
+=== a loop keeps exploring its way out first
+    r6 = 0
+again:
+    call 7
+    if r0 != 0 goto stay
+    goto out
+stay:
+    r6 += 1
+    if r6 < 9000 goto again
+out:
+    r0 = 0
+    exit
+---
+    r6 = 0
+L1:
+    call 7
+    if r0 != 0 goto L2
+    goto L3
+L2:
+    r6 += 1
+    if r6 < 9000 goto L1
+L3:
+    r0 = 0
+    exit
+; branches: the verifier might have too many paths waiting
+
+=== and so does a function that a loop calls
+.program main
+    r6 = 0
+again:
+    call test
+    r6 += 1
+    if r6 < 9000 goto again
+    exit
+.static test
+    call 7
+    if r0 == 1 goto one
+    goto other
+one:
+    r0 = 1
+    exit
+other:
+    r0 = 2
+    exit
+---
+.program main
+    r6 = 0
+L1:
+    call test
+    r6 += 1
+    if r6 < 9000 goto L1
+    exit
+.static test
+    call 7
+    if r0 == 1 goto L1
+    goto L2
+L1:
+    r0 = 1
+    exit
+L2:
+    r0 = 2
+    exit
+; branches: the verifier might have too many paths waiting

@@ -16,7 +16,7 @@
     exit
 ---
 ; unchanged
-; compaction: an older verifier would lose bounds that it may need (needs 5.10)
+; compaction: an older verifier would lose bounds that it may need (needs 6.8)
 
 === with its copy
 ; options: kernel=5.10
@@ -141,3 +141,16 @@
     exit
 ---
 ; unchanged
+
+=== after a 64-bit shift, the lower half has the looser range
+; options: kernel=6.1
+    call 7
+    if r0 > 800 goto end
+    r0 >>= 3
+    r0 <<= 32
+    r0 >>= 32
+end:
+    exit
+---
+; unchanged
+; compaction: an older verifier would lose bounds that it may need (needs 6.8)

@@ -106,3 +106,19 @@ out:
 L2:
     r0 = 0
     exit
+
+=== a caller or a callee may spill the value
+; options: kernel=6.1
+.program main
+    call 7
+    r2 = r0
+    r2 += 1
+    r1 = r2
+    call next
+    exit
+.static next
+    r1 += 1
+    r0 = r1
+    exit
+---
+; unchanged

@@ -72,3 +72,15 @@
     exit
 ---
 ; unchanged
+
+=== a may_goto with nothing left to jump over
+    r0 = 0
+    may_goto end
+    r1 = 1
+    may_goto end
+    r2 = 2
+end:
+    exit
+---
+    r0 = 0
+    exit

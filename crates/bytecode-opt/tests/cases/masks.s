@@ -190,3 +190,15 @@
     exit
 ---
 ; unchanged
+
+=== after a 32-bit compare, it has the tighter one
+; options: kernel=6.1
+    call 7
+    if w0 > 100 goto end
+    w0 = w0
+    r0 &= 255
+end:
+    exit
+---
+; unchanged
+; masks: an older verifier would lose bounds that it may need (needs 6.8)

@@ -190,3 +190,14 @@
 ---
 ; unchanged
 ; wide-stores: the verifier would lose bounds that it may need
+
+=== a packet pointer has an upper half
+.data seen align 8
+    r2 = seen ll
+    r1 = *(u32 *)(r1 + 0)
+    *(u32 *)(r2 + 0) = r1
+    *(u32 *)(r2 + 4) = 0
+    r0 = 0
+    exit
+---
+; unchanged
