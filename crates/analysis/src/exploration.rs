@@ -7,8 +7,8 @@ use bpfhone_program::{Callee, Function, Module, Op, Terminator};
 
 use crate::Cfg;
 
-/// The most branches that a path may have for any order to be safe. Half the limit is left to loops.
-const FEW_BRANCHES: usize = 4096;
+/// The most branches that a path may have for any order to be safe: the limit before 5.2.
+const FEW_BRANCHES: usize = 1024;
 
 /// The callee of each call, and whether the call may be in a loop.
 fn calls(function: &Function) -> Vec<(usize, bool)> {

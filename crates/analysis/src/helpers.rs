@@ -296,8 +296,9 @@ static HELPERS: [Helper; 211] = [
     helper("kptr_xchg", "vv", Pointer),
     helper("map_lookup_percpu_elem", "vka", Lookup),
     helper("skc_to_mptcp_sock", "v", Pointer),
-    helper("dynptr_from_mem", "vvvx", Number),
-    helper("ringbuf_reserve_dynptr", "vvvx", Number),
+    // A dynptr lets the frame escape: until a store destroys it, no helper may fill its slots.
+    helper("dynptr_from_mem", "vvvv", Number),
+    helper("ringbuf_reserve_dynptr", "vvvv", Number),
     helper("ringbuf_submit_dynptr", "xv", Number),
     helper("ringbuf_discard_dynptr", "xv", Number),
     helper("dynptr_read", "wvxav", Number),

@@ -135,7 +135,7 @@ fn pin_unchecked_keys(function: &mut Function, facts: &FunctionFacts) -> bool {
     keys != StackBytes::default()
 }
 
-/// Whether the branch that ends `block` tests the result of the call at `call`.
+/// Whether the branch that ends `block` tests the result of the call at `call`, before any use.
 fn tests_result(block: &Block, call: usize) -> bool {
     let mut holders = RegSet::of(Reg::R0);
     for insn in &block.insns[call + 1..] {
@@ -144,6 +144,8 @@ fn tests_result(block: &Block, call: usize) -> bool {
         holders = match insn.op {
             Op::Call(_) => return false,
             Op::Alu { op: AluOp::Mov, .. } if reads_result => holders | effect.defs,
+            Op::Store { mem, .. } if !holders.contains(mem.base) => holders,
+            _ if reads_result => return false,
             _ => holders - effect.defs,
         };
     }

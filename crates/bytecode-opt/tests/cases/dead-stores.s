@@ -98,3 +98,22 @@ again:
     exit
 ---
 ; unchanged
+
+=== it destroys a dynptr
+.data bytes
+    r1 = bytes ll
+    r2 = 8
+    r3 = 0
+    r4 = r10
+    r4 += -16
+    call 197
+    *(u64 *)(r10 - 16) = 0
+    r1 = r10
+    r1 += -16
+    r2 = 16
+    r3 = 0
+    call 113
+    r0 = 0
+    exit
+---
+; unchanged

@@ -195,3 +195,69 @@ L2:
     exit
 ---
 ; unchanged
+
+=== a null check that comes too late
+.map counts
+    *(u32 *)(r10 - 8) = 1
+    *(u32 *)(r10 - 4) = 0
+    r2 = r10
+    r2 += -8
+    r1 = counts ll
+    call 1
+    *(u8 *)(r0 + 0) = 1
+    if r0 == 0 goto end
+    r0 = 1
+end:
+    exit
+---
+; unchanged
+
+=== a null check of another lookup
+.map other
+.map counts
+    r2 = r10
+    r2 += -16
+    r1 = other ll
+    call 1
+    r6 = r0
+    *(u32 *)(r10 - 8) = 1
+    *(u32 *)(r10 - 4) = 0
+    r2 = r10
+    r2 += -8
+    r1 = counts ll
+    call 1
+    if r6 == 0 goto end
+    *(u8 *)(r0 + 0) = 1
+end:
+    r0 = 0
+    exit
+---
+; unchanged
+
+=== a null check in time
+.map counts
+    *(u32 *)(r10 - 8) = 1
+    *(u32 *)(r10 - 4) = 0
+    r2 = r10
+    r2 += -8
+    r1 = counts ll
+    call 1
+    r6 = r0
+    if r6 == 0 goto end
+    *(u8 *)(r6 + 0) = 1
+end:
+    r0 = 0
+    exit
+---
+.map counts
+    *(u64 *)(r10 - 8) = 1
+    r2 = r10
+    r2 += -8
+    r1 = counts ll
+    call 1
+    r6 = r0
+    if r6 == 0 goto L2
+    *(u8 *)(r6 + 0) = 1
+L2:
+    r0 = 0
+    exit
