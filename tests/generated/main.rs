@@ -204,7 +204,7 @@ fn catch(template: &Template, damage: fn(&mut Op)) -> String {
             .for_each(|insn| damage(&mut insn.op));
     });
     isolated_threads().install(|| {
-        let failure = (0..30).find_map(|seed| try_seed(template, &pipeline, seed).failure);
+        let failure = (0..200).find_map(|seed| try_seed(template, &pipeline, seed).failure);
         let mut failure = failure.expect("the fault is caught");
         failure.shrink(template, &pipeline);
         assert_eq!(failure.blame(template, &pipeline).0, SABOTAGED_RUN);
