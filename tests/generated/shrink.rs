@@ -5,6 +5,7 @@ use std::mem::discriminant;
 use bpfhone_bytecode_opt::Options;
 use bpfhone_program::Module;
 
+use crate::generator::COUNTS;
 use crate::harness::{Pipeline, describe, run_at_fault, stopped_after};
 use crate::judge::{Fault, Original};
 use crate::template::{Code, Template};
@@ -47,13 +48,15 @@ impl Failure {
             let mut code = self.code.clone();
             let lines = &mut code[function].1;
             let removed: Vec<_> = lines.drain(start..end).collect();
-            let is_target = |label: &String| {
-                let jump = label.strip_suffix(':').map(|name| format!("goto {name}"));
+            // A jump needs its label. A loop without its counter would keep the verifier for seconds.
+            let is_needed = |line: &String| {
+                let label = line.strip_suffix(':').or(line.split(COUNTS).nth(1));
+                let jump = label.map(|label| format!("goto {label}"));
                 jump.is_some_and(|jump| lines.iter().any(|line| line.ends_with(&jump)))
             };
-            let labels: Vec<_> = removed.into_iter().filter(is_target).collect();
-            let is_shorter = labels.len() < length;
-            lines.splice(start..start, labels);
+            let needed: Vec<_> = removed.into_iter().filter(is_needed).collect();
+            let is_shorter = needed.len() < length;
+            lines.splice(start..start, needed);
             if is_shorter && let Some(fault) = self.same_fault(&code, template, pipeline) {
                 (self.code, self.fault, end) = (code, fault, start);
             } else {

@@ -1,5 +1,6 @@
 //! Idioms that branch.
 
+use super::COUNTS;
 use super::builder::{Builder, Content, Reg};
 
 const RELATIONS: [&str; 13] = [
@@ -173,7 +174,7 @@ impl Builder {
                 self.state.regs[reg] = Content::Nothing;
             }
         }
-        emit!(self, "{w}{counter} = {start}; {top}:");
+        emit!(self, "{w}{counter} = {start} {COUNTS}{top}; {top}:");
         let entry = self.state;
         self.in_loop = true;
         // The verifier widens what changes in a loop with `may_goto`, and then often refuses it.
@@ -195,7 +196,7 @@ impl Builder {
         }
         emit!(
             self,
-            "{w}{counter} += {change}; if {w}{counter} {test} goto {top}"
+            "{w}{counter} += {change} {COUNTS}{top}; if {w}{counter} {test} goto {top}"
         );
         emit!(self, "{end}:");
         self.state.join(&entry);

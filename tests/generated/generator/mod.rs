@@ -35,6 +35,9 @@ pub const REGION: i32 = 32;
 /// The bytes of a frame in use: data, and below it spilled pointers.
 pub const FRAME: i32 = 64;
 
+/// A comment on the lines that make a loop end, before the label of its top.
+pub const COUNTS: &str = ";counts ";
+
 /// The template's subprograms. Each may call those after it.
 const SUBPROGRAMS: [&str; 5] = [
     "outer",
