@@ -90,6 +90,19 @@ pub struct SourceLine {
     pub column: u32,
 }
 
+impl SourceLine {
+    /// `position` holds the line and the column as BTF packs them.
+    pub(crate) fn at(file: Arc<str>, text: Arc<str>, position: u32) -> Self {
+        const COLUMN_BITS: u32 = 10;
+        Self {
+            file,
+            text,
+            line: position >> COLUMN_BITS,
+            column: position % (1 << COLUMN_BITS),
+        }
+    }
+}
+
 /// The functions of an object, and what their instructions refer to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Module {

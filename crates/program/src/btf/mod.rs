@@ -1,13 +1,19 @@
 //! The BPF Type Format: the types in `.BTF`, which are only read, and the records in `.BTF.ext`,
 //! which move with the code.
 
+mod core_record;
 mod declarations;
 mod describe;
 mod ext;
+mod maps;
 mod types;
+mod view;
 
+pub use core_record::{CoreKind, CoreRecord};
 pub(crate) use ext::{Ext, Group, PerKind, Record};
+pub(crate) use maps::MapReader;
 pub(crate) use types::Btf;
+pub use view::{Enumerators, Member, Members, Type, TypeId, Types};
 
 use crate::{Endian, ReadError};
 

@@ -19,19 +19,21 @@ pub(super) const FUNCTION: u8 = 12;
 pub(super) const PROTOTYPE: u8 = 13;
 const VARIABLE: u8 = 14;
 pub(super) const DATA_SECTION: u8 = 15;
-const FLOAT: u8 = 16;
+pub(super) const FLOAT: u8 = 16;
 const DECLARATION_TAG: u8 = 17;
 const TYPE_TAG: u8 = 18;
 pub(super) const ENUM64: u8 = 19;
 
 /// The longest chain of typedefs and qualifiers that the kernel follows.
-const MAX_RESOLVE_DEPTH: usize = 32;
+pub(super) const MAX_RESOLVE_DEPTH: usize = 32;
 
 /// One type, as encoded.
 #[derive(Clone, Copy)]
 pub(super) struct Type<'a> {
     pub name: u32,
     pub kind: u8,
+    /// Whether a record gives the sizes of its bit-fields, or an enum has a sign.
+    pub flag: bool,
     /// How many entries it has; for a function, its linkage.
     pub count: usize,
     /// Its size, or the type that it refers to.
@@ -55,10 +57,16 @@ impl<'a> Type<'a> {
         Some(Self {
             name,
             kind,
+            flag: info >> 31 != 0,
             count,
             size_or_type,
             tail: rest.get(..length)?,
         })
+    }
+
+    /// Whether it is a typedef or a qualifier.
+    pub fn is_alias(&self) -> bool {
+        matches!(self.kind, TYPEDEF | VOLATILE | CONST | RESTRICT | TYPE_TAG)
     }
 
     fn is_known(&self) -> bool {
@@ -126,10 +134,19 @@ impl Btf {
         string_at(&self.strings, offset)
     }
 
+    pub(super) fn strings_from(&self, offset: u32) -> &[u8] {
+        self.strings.get(offset as usize..).unwrap_or_default()
+    }
+
+    /// How many types there are.
+    pub(super) fn len(&self) -> usize {
+        self.starts.len()
+    }
+
     /// Whether the string at `offset` is `text`, in time that does not depend on the string.
     pub(super) fn string_is(&self, offset: u32, text: &str) -> bool {
-        let rest = self.strings.get(offset as usize..).unwrap_or_default();
-        rest.strip_prefix(text.as_bytes())
+        self.strings_from(offset)
+            .strip_prefix(text.as_bytes())
             .is_some_and(|rest| rest.first() == Some(&0))
     }
 
@@ -148,9 +165,7 @@ impl Btf {
     pub(super) fn strip(&self, mut id: u32) -> u32 {
         for _ in 0..MAX_RESOLVE_DEPTH {
             match self.get(id) {
-                Some(ty) if matches!(ty.kind, TYPEDEF | VOLATILE | CONST | RESTRICT | TYPE_TAG) => {
-                    id = ty.size_or_type
-                }
+                Some(ty) if ty.is_alias() => id = ty.size_or_type,
                 _ => break,
             }
         }

@@ -206,18 +206,12 @@ impl Lifter<'_> {
     }
 
     fn line(&mut self, record: Record) -> Result<LineId, ReadError> {
-        const COLUMN_BITS: u32 = 10;
         let fields @ [file, text, position] = self.layout.records.ext.fields(record);
         if let Some(&id) = self.line_ids.get(&fields) {
             return Ok(id);
         }
         let id = LineId(self.module.lines.len() as u32);
-        let line = SourceLine {
-            file: self.string(file)?,
-            text: self.string(text)?,
-            line: position >> COLUMN_BITS,
-            column: position % (1 << COLUMN_BITS),
-        };
+        let line = SourceLine::at(self.string(file)?, self.string(text)?, position);
         self.module.lines.push(line);
         self.origins.lines.push(record);
         self.line_ids.insert(fields, id);

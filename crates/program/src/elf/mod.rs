@@ -4,10 +4,12 @@
 //! the functions that must keep their code (`hazards`) and decodes the rest (`lift`). Writing
 //! encodes the functions that changed and moves everything else around them (`link`).
 
+mod declare;
 mod error;
 mod extents;
 mod file;
 mod hazards;
+mod inspect;
 mod jump_tables;
 mod layout;
 mod lift;

@@ -12,7 +12,7 @@ const PLAIN_MAP_TYPES: [u32; 7] = [1, 2, 5, 6, 9, 10, 11];
 /// Its values follow their keys with no padding, although the verifier takes them as aligned.
 const LPM_TRIE: u32 = 11;
 
-fn is_legacy_maps(section: &str) -> bool {
+pub(super) fn is_legacy_maps(section: &str) -> bool {
     section == "maps" || section.starts_with("maps/")
 }
 

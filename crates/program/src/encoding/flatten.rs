@@ -43,6 +43,15 @@ impl Function {
         Code::from_blocks(self, LongJumps::WhereNeeded).is_ok()
     }
 
+    /// The function's slots, with what they name.
+    ///
+    /// # Errors
+    ///
+    /// If it is not [encodable](Self::is_encodable).
+    pub fn machine_code(&self) -> Result<Code, EncodeError> {
+        Code::from_blocks(self, LongJumps::WhereNeeded)
+    }
+
     /// The machine code of a function that needs no relocation.
     ///
     /// # Errors
@@ -63,7 +72,10 @@ impl Function {
 
 impl Code {
     /// Exactly [`Function::slots`] slots.
-    pub fn from_blocks(function: &Function, long_jumps: LongJumps) -> Result<Self, EncodeError> {
+    pub(crate) fn from_blocks(
+        function: &Function,
+        long_jumps: LongJumps,
+    ) -> Result<Self, EncodeError> {
         if function.blocks.is_empty() || function.verbatim.is_some() {
             return Err(EncodeError::NoBlocks);
         }

@@ -108,11 +108,16 @@ pub(super) fn meaning_of<M: Copy, B: PartialEq>(table: &[(M, B)], bits: B) -> Op
 
 /// One slot, whether or not it is a valid instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Slot {
+pub struct Slot {
+    /// The operation and its class.
     pub opcode: u8,
+    /// The destination register.
     pub dst: u8,
+    /// The source register.
     pub src: u8,
+    /// The offset field.
     pub offset: i16,
+    /// The immediate.
     pub imm: i32,
 }
 
@@ -127,6 +132,7 @@ impl Slot {
         }
     }
 
+    /// Splits a slot of an object into its fields.
     pub fn from_bytes(bytes: [u8; 8], endian: Endian) -> Self {
         let [opcode, registers, o0, o1, imm @ ..] = bytes;
         let (low, high) = (registers & 0xf, registers >> 4);
@@ -153,6 +159,7 @@ impl Slot {
         }
     }
 
+    /// The slot as an object holds it.
     pub fn to_bytes(self, endian: Endian) -> [u8; 8] {
         let Self {
             opcode,

@@ -6,7 +6,7 @@ use crate::{Block, BlockId, Insn, Op, Terminator};
 
 impl Code {
     /// Blocks that encode to as many slots, or the reason why there are none.
-    pub fn to_blocks(&self) -> Result<Vec<Block>, String> {
+    pub(crate) fn to_blocks(&self) -> Result<Vec<Block>, String> {
         let starts = self.block_starts()?;
         let mut blocks = Vec::new();
         let mut insns = Vec::new();

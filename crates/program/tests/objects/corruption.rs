@@ -38,6 +38,14 @@ fn check_is_refused_or_usable(bytes: &[u8]) -> bool {
         return false;
     };
     let module = object.module();
+    if let Ok(declarations) = object.declarations() {
+        for variable in declarations.data.iter().flat_map(|data| &data.variables) {
+            assert_ne!(variable.size, 0);
+        }
+    }
+    for id in object.types().ids() {
+        object.types().size(id);
+    }
     for insn in module
         .functions
         .iter()

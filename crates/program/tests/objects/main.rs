@@ -1,6 +1,7 @@
 //! Reading and writing objects.
 
 mod corruption;
+mod declarations;
 mod encoding;
 mod fixture;
 mod model;

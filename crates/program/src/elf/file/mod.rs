@@ -66,11 +66,12 @@ pub(super) struct Section {
 impl Section {
     /// What a linker keeps its start a multiple of.
     pub fn address_alignment(&self, endian: Endian) -> u64 {
-        let endian = match endian {
-            Endian::Little => Endianness::Little,
-            Endian::Big => Endianness::Big,
-        };
-        self.header.sh_addralign.get(endian).max(1)
+        self.header.sh_addralign.get(endianness(endian)).max(1)
+    }
+
+    /// Its size in memory: `.bss` has no data.
+    pub fn size(&self, endian: Endian) -> u64 {
+        self.header.sh_size.get(endianness(endian))
     }
 }
 
@@ -168,9 +169,13 @@ impl ElfFile {
     }
 
     fn endianness(&self) -> Endianness {
-        match self.endian {
-            Endian::Little => Endianness::Little,
-            Endian::Big => Endianness::Big,
-        }
+        endianness(self.endian)
+    }
+}
+
+fn endianness(endian: Endian) -> Endianness {
+    match endian {
+        Endian::Little => Endianness::Little,
+        Endian::Big => Endianness::Big,
     }
 }
