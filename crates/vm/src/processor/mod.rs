@@ -1,0 +1,134 @@
+//! The instruction set, with no memory and no helpers of its own.
+
+mod code;
+mod execute;
+mod host;
+mod instruction;
+
+use bpfhone_program::FunctionId;
+
+pub use code::Code;
+pub use host::{Fault, Host, Reply};
+
+/// The most frames that the kernel allows.
+pub const MAX_DEPTH: usize = 8;
+
+/// What a register holds when a call has left it undefined, so that a use of it shows.
+pub const CLOBBERED: u64 = 0xdead_beef_dead_beef;
+
+/// One run of some code. It is free to make, and never allocates.
+#[derive(Debug)]
+pub struct Processor<'a> {
+    code: &'a Code,
+    budget: u64,
+    fuel: u64,
+    pc: usize,
+    depth: usize,
+}
+
+/// How a function ends.
+enum Ending {
+    Return(u64),
+    TailCall(FunctionId, u64),
+}
+
+impl<'a> Processor<'a> {
+    /// A processor that runs at most `budget` instructions in all.
+    pub fn new(code: &'a Code, budget: u64) -> Self {
+        Self {
+            code,
+            budget,
+            fuel: budget,
+            pc: 0,
+            depth: 0,
+        }
+    }
+
+    /// The code that it runs.
+    pub fn code(&self) -> &'a Code {
+        self.code
+    }
+
+    /// How many instructions have run. An `lddw` is one, and so is a call of a helper.
+    pub fn executed(&self) -> u64 {
+        self.budget - self.fuel
+    }
+
+    /// The instruction that stopped the run, or the call that the host is answering.
+    pub fn pc(&self) -> usize {
+        self.pc
+    }
+
+    /// Runs a function on `r1` to `r5`, and returns its `r0`.
+    ///
+    /// # Errors
+    ///
+    /// On a [`Fault`], or when the host stops the run.
+    pub fn call<H: Host>(
+        &mut self,
+        host: &mut H,
+        function: FunctionId,
+        arguments: [u64; 5],
+    ) -> Result<u64, H::Stop> {
+        self.call_address(host, Code::address_of(function, 0), arguments)
+    }
+
+    /// Runs the rest of a function from `pc`, and returns its `r0`. The host has its stack ready.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::call`].
+    pub fn resume<H: Host>(
+        &mut self,
+        host: &mut H,
+        mut pc: usize,
+        mut registers: [u64; 11],
+    ) -> Result<u64, H::Stop> {
+        let caller = self.pc;
+        loop {
+            self.depth += 1;
+            let ending = self.execute(host, pc, registers);
+            self.depth -= 1;
+            let ending = ending?;
+            host.leave();
+            match ending {
+                Ending::Return(result) => {
+                    self.pc = caller;
+                    return Ok(result);
+                }
+                Ending::TailCall(function, context) => {
+                    let mut arguments = [CLOBBERED; 5];
+                    arguments[0] = context;
+                    (pc, registers) = self.enter(host, Code::address_of(function, 0), arguments)?;
+                }
+            }
+        }
+    }
+
+    fn call_address<H: Host>(
+        &mut self,
+        host: &mut H,
+        address: u64,
+        arguments: [u64; 5],
+    ) -> Result<u64, H::Stop> {
+        let (pc, registers) = self.enter(host, address, arguments)?;
+        self.resume(host, pc, registers)
+    }
+
+    fn enter(
+        &self,
+        host: &mut impl Host,
+        address: u64,
+        arguments: [u64; 5],
+    ) -> Result<(usize, [u64; 11]), Fault> {
+        let pc = self.code.pc_at(address).ok_or(Fault::BadTarget(address))?;
+        if self.depth >= MAX_DEPTH {
+            return Err(Fault::TooDeep);
+        }
+        let mut registers = [CLOBBERED; 11];
+        registers[1..6].copy_from_slice(&arguments);
+        registers[10] = host.frame(self.depth);
+        host.enter(Code::function_of(address));
+        Ok((pc, registers))
+    }
+}
