@@ -18,6 +18,9 @@ pub(crate) struct Summary {
     pub stores_pointers: bool,
     /// Whether it may go round an open-ended loop, where the verifier widens its callers' numbers too.
     pub widens: bool,
+    /// Whether one of its compares may overwrite the bounds of its callers' numbers, or its
+    /// result may be one of those plus a constant.
+    pub overwrites: bool,
 }
 
 impl State {
@@ -55,7 +58,8 @@ impl State {
     fn call_code(&mut self, code: &Summary, effect: &mut Effect, module: &ModuleFacts) -> Value {
         effect.uses = code.uses;
         effect.checked = code.uses;
-        if code.widens {
+        effect.passes_link = code.overwrites || !self.sums(code.uses).is_empty();
+        if code.widens || effect.passes_link {
             self.forget_ranges();
         }
         if code

@@ -21,6 +21,8 @@ pub struct Effect {
     pub checked: RegSet,
     /// The bytes whose remembered contents the verifier passes on to a callee.
     pub checked_stack: StackRange,
+    /// Whether it is a call across which a compare may overwrite the bounds of a linked number.
+    pub passes_link: bool,
 }
 
 impl Effect {
@@ -33,6 +35,7 @@ impl Effect {
         stack_kills: StackRange::EMPTY,
         checked: RegSet::EMPTY,
         checked_stack: StackRange::EMPTY,
+        passes_link: false,
     };
 
     /// The registers that `op` names or implies. A call's arguments depend on its callee, and are

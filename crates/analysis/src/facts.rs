@@ -36,6 +36,7 @@ pub struct FunctionFacts {
     starts: Vec<u32>,
     compared: Vec<[Value; 2]>,
     outcomes: Vec<Option<bool>>,
+    overwritten: Vec<RegSet>,
     liveness: Vec<Liveness>,
 }
 
@@ -83,19 +84,43 @@ impl FunctionFacts {
         entry: State,
         module: &ModuleFacts,
     ) -> Result<Self, TooComplex> {
+        Self::in_buffer(Vec::new(), function, entry, module)
+    }
+
+    /// Like [`Self::new`], in the memory of these facts. For a large function, fresh pages would
+    /// cost as much as the analysis.
+    pub(crate) fn renew(
+        mut self,
+        function: &Function,
+        entry: State,
+        module: &ModuleFacts,
+    ) -> Result<Self, TooComplex> {
+        let buffer = std::mem::take(&mut self.insns);
+        drop(self);
+        Self::in_buffer(buffer, function, entry, module)
+    }
+
+    fn in_buffer(
+        mut insns: Vec<InsnFacts>,
+        function: &Function,
+        entry: State,
+        module: &ModuleFacts,
+    ) -> Result<Self, TooComplex> {
         let count = function.blocks.len();
         let ends = function.blocks.iter().scan(0, |end, block| {
             *end += block.insns.len() as u32;
             Some(*end)
         });
         let starts: Vec<u32> = std::iter::once(0).chain(ends).collect();
+        insns.resize(starts[count] as usize, InsnFacts::UNKNOWN);
         let mut facts = Self {
             cfg: Cfg::new(function),
             at_start: vec![None; count],
-            insns: vec![InsnFacts::UNKNOWN; starts[count] as usize],
+            insns,
             starts,
             compared: vec![[InsnFacts::UNKNOWN.dst; 2]; count],
             outcomes: vec![None; count],
+            overwritten: vec![RegSet::EMPTY; count],
             liveness: Vec::new(),
         };
         if count > 0 {
@@ -145,6 +170,10 @@ impl FunctionFacts {
             if let Terminator::Branch { compare, .. } = terminator {
                 self.compared[block.index()] = [state[compare.lhs], state.operand(compare.rhs)];
                 self.outcomes[block.index()] = state.decide(compare);
+                self.overwritten[block.index()] = state.overwritten_by(compare);
+            } else if *terminator == Terminator::Exit && !state.sums(RegSet::of(Reg::R0)).is_empty()
+            {
+                self.overwritten[block.index()] = state.links.partners(Reg::R0);
             }
 
             let mut start = Some(start);
@@ -214,6 +243,11 @@ impl FunctionFacts {
     /// The outcome of the branch that ends `block`, if it is always the same.
     pub fn outcome(&self, block: BlockId) -> Option<bool> {
         self.outcomes[block.index()]
+    }
+
+    /// [`State::overwritten_by`] the branch that ends `block`, or by a caller's test of the result.
+    pub fn overwritten(&self, block: BlockId) -> RegSet {
+        self.overwritten[block.index()]
     }
 
     /// What may be read from the start of `block` on.

@@ -25,6 +25,8 @@ pub struct ModuleFacts {
     symbols: Vec<(SymbolKind, u8)>,
     summaries: Vec<Summary>,
     arguments: Vec<[Value; 5]>,
+    /// The arguments that may be a caller's number plus a constant.
+    sums: Vec<RegSet>,
     long_paths: Vec<bool>,
 }
 
@@ -87,6 +89,7 @@ impl ModuleFacts {
                 .map(|symbol| (symbol.kind, symbol.alignment))
                 .collect(),
             summaries: Vec::new(),
+            sums: vec![RegSet::EMPTY; module.functions.len()],
             long_paths: vec![true; module.functions.len()],
             arguments: vec![[unknown; 5]; module.functions.len()],
         };
@@ -114,11 +117,26 @@ impl ModuleFacts {
         id: FunctionId,
         function: &Function,
     ) -> Result<FunctionFacts, TooComplex> {
-        FunctionFacts::new(
-            function,
-            State::entry(&self.arguments[id.index()], &self.target),
-            self,
-        )
+        FunctionFacts::new(function, self.entry(id), self)
+    }
+
+    /// Like [`Self::analyse`], but reuses the memory of facts that are out of date.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn reanalyse(
+        &self,
+        id: FunctionId,
+        function: &Function,
+        old: FunctionFacts,
+    ) -> Result<FunctionFacts, TooComplex> {
+        old.renew(function, self.entry(id), self)
+    }
+
+    fn entry(&self, id: FunctionId) -> State {
+        let mut state = State::entry(&self.arguments[id.index()], &self.target);
+        state.links.displace(self.sums[id.index()]);
+        state
     }
 
     /// Whether function `id` is called in a loop or is part of very much code, so that turning a
@@ -175,6 +193,7 @@ impl ModuleFacts {
             stores_pointers: true,
             // It may be an iterator's `next`.
             widens: true,
+            overwrites: true,
         }
     }
 
@@ -190,12 +209,13 @@ impl ModuleFacts {
         if function.linkage != Linkage::Static {
             return Some(Summary {
                 uses: uses | anything.uses,
+                overwrites: false,
                 ..anything
             });
         }
 
         let mut result: Option<Value> = None;
-        let (mut stores_pointers, mut widens) = (false, false);
+        let (mut stores_pointers, mut widens, mut overwrites) = (false, false, false);
         let mut returns =
             |value: Value| result = Some(result.map_or(value, |known| known.join(&value)));
         for &block in facts.cfg().order() {
@@ -208,6 +228,7 @@ impl ModuleFacts {
                     Op::Call(Callee::Function(callee)) => {
                         stores_pointers |= self.summary(callee).stores_pointers;
                         widens |= self.summary(callee).widens;
+                        overwrites |= self.summary(callee).overwrites;
                     }
                     Op::Call(Callee::Helper(number)) if !may_call_back(number) => {}
                     Op::Call(_) => (stores_pointers, widens) = (true, true),
@@ -219,6 +240,7 @@ impl ModuleFacts {
                     _ => {}
                 }
             }
+            overwrites |= facts.overwritten(block).contains(Reg::FP);
             widens |= matches!(function[block].terminator, Terminator::MayGoto { .. });
             if function[block].terminator == Terminator::Exit {
                 returns(facts.state_after(block, function, self)?[Reg::R0]);
@@ -234,6 +256,7 @@ impl ModuleFacts {
             result,
             stores_pointers,
             widens,
+            overwrites,
         })
     }
 
@@ -279,7 +302,8 @@ impl ModuleFacts {
                 .par_iter()
                 .flat_map_iter(|&index| self.calls_of(module, index))
                 .collect();
-            for (callee, values) in calls {
+            for (callee, values, sums) in calls {
+                self.sums[callee.index()] |= sums;
                 let known = passed[callee.index()].get_or_insert(values);
                 known
                     .iter_mut()
@@ -289,15 +313,16 @@ impl ModuleFacts {
         }
     }
 
-    /// Each call that function `index` makes, with the arguments as the callee sees them.
-    fn calls_of(&self, module: &Module, index: usize) -> Vec<(FunctionId, [Value; 5])> {
+    /// Each call that function `index` makes, with the arguments as the callee sees them, and
+    /// those that are sums.
+    fn calls_of(&self, module: &Module, index: usize) -> Vec<(FunctionId, [Value; 5], RegSet)> {
         let function = &module.functions[index];
         if callees(function).next().is_none() {
             return Vec::new();
         }
         let Ok(facts) = self.analyse(FunctionId(index as u32), function) else {
             return callees(function)
-                .map(|callee| (callee, [self.unknown; 5]))
+                .map(|callee| (callee, [self.unknown; 5], RegSet::arguments(5)))
                 .collect();
         };
         let mut calls = Vec::new();
@@ -316,7 +341,7 @@ impl ModuleFacts {
                             self.unknown
                         }
                     };
-                    calls.push((callee, Reg::ARGUMENTS.map(argument)));
+                    calls.push((callee, Reg::ARGUMENTS.map(argument), state.sums(uses)));
                 }
                 state.step(insn, self);
             }

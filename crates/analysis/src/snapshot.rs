@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bpfhone_program::Reg;
 
 use crate::frame::Frame;
+use crate::links::Links;
 use crate::{Scalar, State, Value};
 
 /// A [`State`] that shares what it has in common with the one that it came from.
@@ -12,6 +13,7 @@ use crate::{Scalar, State, Value};
 pub(crate) struct Snapshot {
     regs: [Arc<Value>; Reg::COUNT],
     frame: Frame,
+    links: Links,
     frame_escaped: bool,
     has_cross_bounds: bool,
 }
@@ -26,6 +28,7 @@ impl Snapshot {
         Self {
             regs: std::array::from_fn(|reg| share(state.regs[reg], similar, reg)),
             frame: state.frame,
+            links: state.links,
             frame_escaped: state.frame_escaped,
             has_cross_bounds: state.has_cross_bounds,
         }
@@ -35,6 +38,7 @@ impl Snapshot {
         State {
             regs: self.regs.each_ref().map(|value| **value),
             frame: self.frame.clone(),
+            links: self.links,
             frame_escaped: self.frame_escaped,
             has_cross_bounds: self.has_cross_bounds,
         }
@@ -49,6 +53,7 @@ impl Snapshot {
     ) -> bool {
         let mut changed =
             self.frame.merge(&other.frame, numbers) | (other.frame_escaped && !self.frame_escaped);
+        changed |= self.links.merge(&other.links);
         self.frame_escaped |= other.frame_escaped;
         for (reg, (mine, theirs)) in self.regs.iter_mut().zip(&other.regs).enumerate() {
             if **mine != *theirs {

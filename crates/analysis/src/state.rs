@@ -1,10 +1,11 @@
 //! All that is known at one point of a function, and what a branch adds to it.
 
 use bpfhone_program::{
-    BlockId, Compare, Condition, Feature, Operand, Reg, Size, Target, Terminator, Width,
+    BlockId, Compare, Condition, Feature, Operand, Reg, RegSet, Size, Target, Terminator, Width,
 };
 
 use crate::frame::Frame;
+use crate::links::Links;
 use crate::{Kinds, Scalar, StackRange, Value};
 
 /// The registers and the stack frame.
@@ -12,6 +13,7 @@ use crate::{Kinds, Scalar, StackRange, Value};
 pub struct State {
     pub(crate) regs: [Value; Reg::COUNT],
     pub(crate) frame: Frame,
+    pub(crate) links: Links,
     /// Whether a pointer to the frame went where it cannot be followed. From then on any call, and
     /// any access through an unknown pointer, may reach the frame.
     pub(crate) frame_escaped: bool,
@@ -38,6 +40,7 @@ impl State {
         Self {
             regs,
             frame: Frame::default(),
+            links: Links::ENTRY,
             frame_escaped: false,
             has_cross_bounds: target.has(Feature::CrossBounds),
         }
@@ -84,6 +87,10 @@ impl State {
     ///
     /// An outcome that cannot happen adds nothing: an old verifier walks that edge all the same.
     pub fn assume(&mut self, compare: &Compare, outcome: bool, target: &Target) {
+        let mut operands = [compare.lhs].into_iter().chain(compare.rhs.reg());
+        if operands.any(|reg| self.links.is_displaced(reg)) {
+            self.forget_ranges_of(self.overwritten_by(compare));
+        }
         let lhs = self[compare.lhs];
         let is_lookup_result = lhs.points_only_to(Kinds::MAP_VALUE | Kinds::RECORD)
             && lhs.kinds.contains(Kinds::NUMBER)
@@ -176,14 +183,53 @@ impl State {
     /// Where it goes round an open-ended loop, the verifier drops what it knows of every number
     /// that changed since the last time.
     pub(crate) fn forget_ranges(&mut self) {
-        for value in self
-            .regs
-            .iter_mut()
-            .filter(|value| value.number.as_constant().is_none())
-        {
-            value.number = Scalar::ANY;
+        self.forget_ranges_of(RegSet::WRITABLE | RegSet::of(Reg::FP));
+    }
+
+    /// The frame pointer stands for the frame.
+    fn forget_ranges_of(&mut self, regs: RegSet) {
+        for reg in regs.iter() {
+            let number = &mut self.regs[reg.index()].number;
+            if number.as_constant().is_none() {
+                *number = Scalar::ANY;
+            }
         }
-        self.frame.may_store(StackRange::ALL, &Value::NUMBER);
+        if regs.contains(Reg::FP) {
+            self.frame.may_store(StackRange::ALL, &Value::NUMBER);
+        }
+    }
+
+    /// Those of `regs` that may be a linked number plus a constant. Handing one to another function
+    /// is as good as comparing it; see [`Self::overwritten_by`].
+    pub(crate) fn sums(&self, regs: RegSet) -> RegSet {
+        let is_sum = |&reg: &Reg| {
+            self.links.is_displaced(reg)
+                && self.is_variable(reg)
+                && !self.links.partners(reg).is_empty()
+        };
+        regs.iter().filter(is_sum).collect()
+    }
+
+    fn is_variable(&self, reg: Reg) -> bool {
+        self[reg].kinds.contains(Kinds::NUMBER) && self[reg].number.as_constant().is_none()
+    }
+
+    /// The registers that may lose bounds at `compare`, because they are linked to an operand. The
+    /// frame pointer stands for stack slots and for other functions.
+    ///
+    /// From 6.11 on, a compare of `x + 4` replaces the bounds of `x`. A bit test, and before 6.8 a
+    /// 32-bit compare, rebuilds its operand's range from the known bits, and passes that on.
+    pub fn overwritten_by(&self, compare: &Compare) -> RegSet {
+        let both = [self[compare.lhs], self.operand(compare.rhs)];
+        if both.iter().all(|value| value.pointee() == Kinds::PACKET) {
+            return RegSet::EMPTY;
+        }
+        let rebuilds_range = compare.condition == Condition::Set
+            || (compare.width == Width::W32 && !self.has_cross_bounds);
+        let operands = [compare.lhs].into_iter().chain(compare.rhs.reg());
+        (operands.filter(|&reg| self.is_variable(reg)))
+            .filter(|&reg| rebuilds_range || self.links.is_displaced(reg))
+            .fold(RegSet::EMPTY, |all, reg| all | self.links.partners(reg))
     }
 }
 

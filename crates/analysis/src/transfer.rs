@@ -17,6 +17,12 @@ const PACKET_FIELDS: [i16; 6] = [0, 4, 8, 76, 80, 140];
 impl State {
     /// Moves past `insn`, and says what it touches.
     pub fn step(&mut self, insn: &Insn, module: &ModuleFacts) -> Effect {
+        let effect = self.transfer(insn, module);
+        self.links.step(&insn.op, &effect);
+        effect
+    }
+
+    fn transfer(&mut self, insn: &Insn, module: &ModuleFacts) -> Effect {
         let mut effect = Effect::of_registers(&insn.op);
         let relocated = insn.core.is_some();
         let result = match insn.op {
@@ -241,11 +247,12 @@ fn address_value(address: Address, module: &ModuleFacts) -> Value {
             origin,
             ..Value::pointer(Kinds::MAP, 0)
         },
-        // Where the variable lies in its map is up to the linker and the loader.
+        // Where the variable lies in its map is up to the linker and the loader. Cilium's may even
+        // put the variable's value in the place of its address.
         SymbolKind::Data | SymbolKind::Setting => Value {
             origin,
             alignment: Alignment::new(module.symbol_alignment(symbol), addend),
-            ..Value::any(Kinds::MAP_VALUE)
+            ..Value::any(Kinds::NUMBER | Kinds::MAP_VALUE)
         },
         _ => Value::any(Kinds::NUMBER | Kinds::OTHER | (module.unknown().kinds & Kinds::ARENA)),
     }

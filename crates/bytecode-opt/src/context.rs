@@ -1,6 +1,6 @@
 //! What a pass is given for one run over one function.
 
-use bpfhone_analysis::{FunctionFacts, ModuleFacts};
+use bpfhone_analysis::{FunctionFacts, ModuleFacts, StackBytes};
 use bpfhone_program::{Feature, Function};
 
 use crate::Goal;
@@ -72,6 +72,8 @@ pub(crate) struct Context<'a> {
     pub facts: &'a FunctionFacts,
     pub goal: Goal,
     pub is_on_long_path: bool,
+    /// See [`lookup_keys`](crate::pins::lookup_keys).
+    pub keys: StackBytes,
     pub log: Log,
 }
 

@@ -1,6 +1,10 @@
 //! Queries and edits within one block. Positions stay fixed until the edits are applied.
 
-use bpfhone_analysis::{FunctionFacts, Helper, InsnFacts, Kinds, Live, ModuleFacts, Returns};
+use std::collections::VecDeque;
+
+use bpfhone_analysis::{
+    FunctionFacts, Helper, InsnFacts, Kinds, Live, ModuleFacts, Returns, StackBytes,
+};
 use bpfhone_program::{
     AluOp, Block, BlockId, Callee, Compare, Feature, Function, Insn, Op, Operand, Reg, Terminator,
     Width,
@@ -48,17 +52,20 @@ impl Edits {
         }
         self.appended.sort_by_key(|&(at, _)| at);
         let mut appended = self.appended.into_iter().peekable();
-        let old = std::mem::replace(&mut block.insns, Vec::with_capacity(self.fates.len()));
-        for (at, (insn, fate)) in old.into_iter().zip(self.fates).enumerate() {
+        // A queue over the block's own memory: the old instructions leave as the new ones join.
+        let mut insns = VecDeque::from(std::mem::take(&mut block.insns));
+        for (at, fate) in self.fates.into_iter().enumerate() {
+            let Some(insn) = insns.pop_front() else { break };
             match fate {
-                Fate::Kept => block.insns.push(insn),
+                Fate::Kept => insns.push_back(insn),
                 Fate::Removed => {}
-                Fate::Replaced(op) => block.insns.push(Insn { op, ..insn }),
+                Fate::Replaced(op) => insns.push_back(Insn { op, ..insn }),
             }
             while let Some((_, op)) = appended.next_if(|&(after, _)| after == at) {
-                block.insns.push(Insn { op, ..insn });
+                insns.push_back(Insn { op, ..insn });
             }
         }
+        block.insns = insns.into();
     }
 }
 
@@ -70,6 +77,7 @@ pub(crate) struct Editor<'a> {
     pub function_facts: &'a FunctionFacts,
     pub module: &'a ModuleFacts,
     pub goal: Goal,
+    pub keys: &'a StackBytes,
     pub log: &'a mut Log,
     function: &'a Function,
     is_on_long_path: bool,
@@ -85,6 +93,7 @@ impl<'a> Editor<'a> {
             function_facts: context.facts,
             module: context.module,
             goal: context.goal,
+            keys: &context.keys,
             is_on_long_path: context.is_on_long_path,
             log: &mut context.log,
             function,

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::context::{Context, Log};
 use crate::invariants::{Baseline, check_form};
 use crate::layout::drop_idle_may_gotos;
-use crate::pins::pin;
+use crate::pins::{lookup_keys, pin};
 use crate::{FunctionReport, Options, Pass, PassEffect, Skipped};
 
 /// Why a function keeps its code.
@@ -111,6 +111,7 @@ fn optimized(
     check_form(original).map_err(Refusal::IllFormed)?;
     let mut function = original.clone();
     let mut facts = pin(id, &mut function, module)?;
+    let keys = lookup_keys(&function, &facts);
     let baseline = Baseline::of(&function, &facts);
 
     let mut tallies: Vec<Tally> = options.passes.iter().map(Tally::new).collect();
@@ -123,6 +124,7 @@ fn optimized(
             module,
             facts: &facts,
             goal: options.goal,
+            keys,
             is_on_long_path: module.is_on_long_path(id),
             log: Log::default(),
         };
@@ -141,9 +143,7 @@ fn optimized(
         let pass = tally.pass.name;
         let fault = |breach| Refusal::Fault { pass, breach };
         check_form(&function).map_err(fault)?;
-        // Two sets of facts at once would double the memory that a large function needs.
-        drop(facts);
-        facts = module.analyse(id, &function)?;
+        facts = module.reanalyse(id, &function, facts)?;
         baseline.check(&function, &facts).map_err(fault)?;
         let before = std::mem::replace(&mut slots, function.slots());
         tally.saved += before.saturating_sub(slots);

@@ -104,9 +104,12 @@ fn history(editor: &Editor, at: usize) -> History {
                 && editor.facts[from].dst.points_only_to(Kinds::PACKET)
         }),
     };
+    let written = facts.effect.stack_writes;
+    let may_be_constant_key = editor.keys.intersects(written)
+        && (src.reg().is_none() || facts.src.as_constant().is_some() || mem.size == Size::U32);
     History {
-        is_remembered: facts.store_is_observed
-            && (facts.effect.stack_writes.starts_slot() || !is_never_known_as_zero()),
+        is_remembered: may_be_constant_key
+            || (facts.store_is_observed && (written.starts_slot() || !is_never_known_as_zero())),
         is_indivisible: mem.size != Size::U8,
     }
 }

@@ -167,6 +167,17 @@ impl Webs {
                 conflicts.push([written, before[mem.base.index()]]);
             }
         }
+        // Where a packet pointer proves to be past the end, the verifier forgets what it may
+        // access. A copy of it still knows.
+        if (facts.compared(id).iter()).all(|value| value.kinds.contains(Kinds::PACKET))
+            && let Terminator::Branch { .. } = block.terminator
+        {
+            let survivors = facts.live_after(id, function).regs & RegSet::WRITABLE;
+            for operand in terminator_uses(&block.terminator).iter() {
+                let pair = |other: Reg| [operand, other].map(|reg| holders[reg.index()]);
+                conflicts.extend(survivors.iter().map(pair));
+            }
+        }
         if block.pinned || block.terminator == Terminator::Exit {
             self.fix(&holders, terminator_uses(&block.terminator));
         }

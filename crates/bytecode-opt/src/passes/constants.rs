@@ -50,6 +50,12 @@ fn fold(editor: &mut Editor, at: usize) {
 fn constant_result(op: Op, facts: &InsnFacts, endian: Endian) -> Option<(Reg, u64)> {
     let source = facts.src.as_constant();
     match op {
+        Op::Alu {
+            op: AluOp::Sub | AluOp::Xor,
+            dst,
+            src,
+            ..
+        } if src == Operand::Reg(dst) => facts.dst.as_number().map(|_| (dst, 0)),
         Op::Alu { op, width, dst, .. } => {
             let left = match op {
                 AluOp::Mov => Scalar::ANY,

@@ -71,6 +71,10 @@ fn after_mask(pair: &Pair) -> Option<Fusion> {
         return Fusion::new(mask(pair.reg, kept & also_kept)?, bounds);
     }
     let cleared = input.possible_ones() & !kept;
+    // A mask that does nothing at all may be a clamp, which is for `extensions` to judge.
+    if cleared == 0 && kept != Size::U32.mask() {
+        return None;
+    }
     let needed = match (pair.second, as_shift(pair.second)) {
         (_, Some((AluOp::Lsh, width, by))) => width.mask() >> by,
         (_, Some((_, width, by))) => width.mask() >> by << by,

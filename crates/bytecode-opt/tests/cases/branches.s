@@ -249,3 +249,35 @@ L2:
     r0 = 2
     exit
 ; branches: the verifier might have too many paths waiting
+
+=== a loader may put a value in the place of an address
+.setting limit
+    r0 = limit ll
+    if r0 == 0 goto other
+    r0 = 1
+    exit
+other:
+    r0 = 2
+    exit
+---
+; unchanged
+
+=== a callee may overwrite the bounds
+.program main
+    call 7
+    r7 = r0
+    if r7 > 500 goto end
+    r1 = r7
+    call test
+    if r7 > 500 goto end
+    r0 = r7
+end:
+    exit
+.static test
+    r0 = 0
+    if r1 & 1 goto odd
+    r0 = 1
+odd:
+    exit
+---
+; unchanged

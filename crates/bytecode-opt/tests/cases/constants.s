@@ -163,3 +163,12 @@ end:
     exit
 ---
 ; unchanged
+
+=== a number less itself
+    call 7
+    r0 -= r0
+    exit
+---
+    call 7
+    r0 = 0
+    exit

@@ -122,3 +122,16 @@ L2:
     exit
 ---
 ; unchanged
+
+=== a packet pointer that is compared forgets its range
+    r6 = *(u32 *)(r1 + 0)
+    r2 = *(u32 *)(r1 + 4)
+    r3 = r6
+    if r3 < r2 goto end
+    r0 = *(u8 *)(r6 - 1)
+    exit
+end:
+    r0 = 0
+    exit
+---
+; unchanged

@@ -93,3 +93,28 @@ out:
     exit
 ---
 ; unchanged
+
+=== a compare of a sum may overwrite the bounds of its term
+; options: kernel=6.12
+    r6 = *(u32 *)(r1 + 0)
+    r0 = *(u32 *)(r6 + 0)
+    r2 = r0
+    r2 += 4
+    if r2 > 11 goto end
+    w0 = w0
+end:
+    exit
+---
+; unchanged
+
+=== the mask keeps a bit test from its original
+    call 7
+    if r0 > 800 goto end
+    r3 = r0
+    r3 &= 65535
+    if r3 & 1 goto end
+    r0 += 1
+end:
+    exit
+---
+; unchanged

@@ -202,3 +202,13 @@ end:
 ---
 ; unchanged
 ; masks: an older verifier would lose bounds that it may need (needs 6.8)
+
+=== a clamp before a shift
+    call 7
+    if r0 > 63 goto end
+    r0 &= 63
+    r0 <<= 3
+end:
+    exit
+---
+; unchanged

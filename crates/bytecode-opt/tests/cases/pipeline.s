@@ -85,3 +85,18 @@ L3:
 ---
 ; unchanged
 ; kept: it divides by zero or shifts out of range, which the verifier refuses
+
+=== the extension that cuts such a link stays
+; options: kernel=6.12
+    r6 = *(u32 *)(r1 + 0)
+    r0 = *(u8 *)(r6 + 0)
+    r2 = r0
+    r2 += 4
+    r2 <<= 32
+    r2 >>= 32
+    if r2 > 11 goto end
+    r0 <<= 1
+end:
+    exit
+---
+; unchanged

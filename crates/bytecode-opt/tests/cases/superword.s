@@ -125,6 +125,7 @@
     exit
 ---
 ; unchanged
+; superword: the verifier would lose bounds that it may need
 
 === words of a map stay whole
 .map counts
@@ -195,46 +196,9 @@ L2:
     exit
 ---
 ; unchanged
+; superword: the verifier would lose bounds that it may need
 
-=== a null check that comes too late
-.map counts
-    *(u32 *)(r10 - 8) = 1
-    *(u32 *)(r10 - 4) = 0
-    r2 = r10
-    r2 += -8
-    r1 = counts ll
-    call 1
-    *(u8 *)(r0 + 0) = 1
-    if r0 == 0 goto end
-    r0 = 1
-end:
-    exit
----
-; unchanged
-
-=== a null check of another lookup
-.map other
-.map counts
-    r2 = r10
-    r2 += -16
-    r1 = other ll
-    call 1
-    r6 = r0
-    *(u32 *)(r10 - 8) = 1
-    *(u32 *)(r10 - 4) = 0
-    r2 = r10
-    r2 += -8
-    r1 = counts ll
-    call 1
-    if r6 == 0 goto end
-    *(u8 *)(r0 + 0) = 1
-end:
-    r0 = 0
-    exit
----
-; unchanged
-
-=== a null check in time
+=== the verifier may never have seen the code for a null result
 .map counts
     *(u32 *)(r10 - 8) = 1
     *(u32 *)(r10 - 4) = 0
@@ -249,15 +213,20 @@ end:
     r0 = 0
     exit
 ---
-.map counts
-    *(u64 *)(r10 - 8) = 1
+; unchanged
+; superword: the verifier would lose bounds that it may need
+
+=== a store to anywhere in the frame
+    r6 = *(u32 *)(r1 + 0)
+    *(u8 *)(r10 - 8) = 1
+    *(u8 *)(r10 - 7) = 1
+    r3 = *(u8 *)(r6 + 0)
+    r3 &= 3
     r2 = r10
-    r2 += -8
-    r1 = counts ll
-    call 1
-    r6 = r0
-    if r6 == 0 goto L2
-    *(u8 *)(r6 + 0) = 1
-L2:
+    r2 += -4
+    r2 += r3
+    *(u8 *)(r2 + 0) = 1
     r0 = 0
     exit
+---
+; unchanged
