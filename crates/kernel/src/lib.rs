@@ -1,7 +1,7 @@
 //! All contact with bpf(2): loading the programs of an object, test runs and map access.
 //!
 //! Nothing here pins or attaches, so nothing outlives the handles. Objects are read afresh from
-//! their bytes, sharing no code with the optimizer whose output they check.
+//! their bytes, sharing only the table of section names with the optimizer whose output they check.
 //!
 //! This crate is internal to bpfhone: its API may change in any release.
 
@@ -17,7 +17,7 @@ pub use error::Error;
 #[cfg(target_os = "linux")]
 pub use linux::{
     Instance, LoadedProgram, Map, MapDefinition, MapKind, Object, ProgramKind, ProgramType,
-    TestRun, check_privileges, isolate_thread,
+    TestRun, check_privileges, current_cpu, isolate_thread,
 };
 pub use settings::{Loader, Settings};
 #[cfg(not(target_os = "linux"))]

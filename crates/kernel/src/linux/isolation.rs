@@ -29,3 +29,10 @@ pub fn isolate_thread(worker: usize) -> io::Result<()> {
         check(libc::unshare(libc::CLONE_NEWNET))
     }
 }
+
+/// The CPU that the calling thread runs on, which does not change once it is isolated.
+pub fn current_cpu() -> io::Result<usize> {
+    // SAFETY: the call takes no arguments and touches no memory.
+    let cpu = unsafe { libc::sched_getcpu() };
+    cpu.try_into().map_err(|_| io::Error::last_os_error())
+}

@@ -148,6 +148,25 @@ impl Map {
         Ok(size)
     }
 
+    /// A value for [`Self::set`] that gives every CPU the same bytes.
+    pub fn for_every_cpu(&self, value: &[u8]) -> io::Result<Vec<u8>> {
+        let mut one = value.to_vec();
+        if self.definition.is_per_cpu() {
+            one.resize(value.len().next_multiple_of(8), 0);
+            return Ok(one.repeat(host::possible_cpus()? as usize));
+        }
+        Ok(one)
+    }
+
+    /// The bytes that one CPU sees in a value from [`Self::get`].
+    pub fn for_one_cpu<'a>(&self, value: &'a [u8], cpu: usize) -> Option<&'a [u8]> {
+        let size = self.definition.value_size as usize;
+        let position = if self.definition.is_per_cpu() { cpu } else { 0 };
+        value
+            .get(position * size.next_multiple_of(8)..)?
+            .get(..size)
+    }
+
     /// The value of a key.
     pub fn get(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
         let mut value = vec![0; self.value_length()?];

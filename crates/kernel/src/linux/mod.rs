@@ -19,6 +19,6 @@ mod sys;
 pub use self::object::Object;
 pub use host::check_privileges;
 pub use instance::{Instance, LoadedProgram, TestRun};
-pub use isolation::isolate_thread;
+pub use isolation::{current_cpu, isolate_thread};
 pub use map::{Map, MapDefinition, MapKind};
 pub use program_type::{ProgramKind, ProgramType};

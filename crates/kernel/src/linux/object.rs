@@ -40,6 +40,22 @@ impl Object {
         })
     }
 
+    /// Replaces the bytes of a section, such as `.rodata`, which is frozen once it is loaded.
+    pub fn set_section(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let section = self.elf.section_named(name);
+        let range = section.map(|index| self.elf.sections[index].range.clone());
+        let range = range
+            .filter(|range| range.len() == bytes.len())
+            .ok_or_else(|| {
+                Error::Malformed(format!(
+                    "it has no section `{name}` of {} bytes",
+                    bytes.len()
+                ))
+            })?;
+        self.elf.bytes[range].copy_from_slice(bytes);
+        Ok(())
+    }
+
     /// The loader in use.
     pub fn loader(&self) -> Loader {
         self.loader

@@ -33,7 +33,7 @@ impl Snapshot {
             let limit = Self::MAX_FILE_BYTES >> 20;
             return refuse(format!("the file is larger than the limit of {limit} MiB"));
         }
-        let text = to_text(file)?;
+        let text = str::from_utf8(file).or(refuse("the file is not UTF-8 text"))?;
         let text = text.trim_start_matches('\u{feff}');
         let documents = match json::skip_blank(text).chars().next() {
             None => return refuse("the file is empty"),
@@ -410,20 +410,4 @@ fn bytes(node: &Node<'_>, shape: &Shape, encoder: Encoder, room: &mut usize) -> 
     let mut bytes = zeroes(shape.size, room)?;
     encoder.encode(node, shape, &mut bytes)?;
     Ok(bytes)
-}
-
-/// PowerShell redirects into UTF-16.
-fn to_text(file: &[u8]) -> Outcome<Cow<'_, str>> {
-    let unit: fn([u8; 2]) -> u16 = match file {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            return str::from_utf8(file)
-                .map(Cow::Borrowed)
-                .or(refuse("the file is not UTF-8 text"));
-        }
-    };
-    let units = file.as_chunks().0.iter().map(|&pair| unit(pair));
-    let text: Result<String, _> = char::decode_utf16(units).collect();
-    text.map(Cow::Owned).or(refuse("the file is not text"))
 }

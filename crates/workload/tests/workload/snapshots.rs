@@ -145,15 +145,11 @@ fn the_maps_of_the_corpus_read_back() {
 }
 
 #[test]
-fn marks_line_ends_and_encodings_change_nothing() {
+fn marks_line_ends_and_case_change_nothing() {
     let Some([start, _]) = shapes() else { return };
     for text in [BY_HAND, "key: 0a 0b 0c 0d  value: 0e 0f\nFound 1 element\n"] {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n").replace("0f", "0F"));
         assert_same(&read(start, &windows), &read(start, text));
-        let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let mut snapshot = start.clone();
-        snapshot.read(&utf16, Origin::Unknown).unwrap();
-        assert_same(&snapshot, &read(start, text));
     }
 }
 
