@@ -24,14 +24,14 @@ impl Alignment {
     }
 
     /// The addresses that lie any of `distances` further on.
-    pub const fn plus(self, distances: Scalar) -> Self {
+    pub fn plus(self, distances: Scalar) -> Self {
         let unsure = distances.possible_ones() ^ distances.known_ones();
         let offset = distances.known_ones().wrapping_add(self.residue as u64);
         Self::new(self.modulus | unsure as u8, offset)
     }
 
     /// The addresses that lie any of `distances` further back.
-    pub const fn minus(self, distances: Scalar) -> Self {
+    pub fn minus(self, distances: Scalar) -> Self {
         self.negated().plus(distances).negated()
     }
 

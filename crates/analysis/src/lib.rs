@@ -25,6 +25,7 @@ mod snapshot;
 mod state;
 mod transfer;
 mod value;
+mod word;
 mod worklist;
 
 pub use cfg::Cfg;
@@ -36,7 +37,7 @@ pub use links::linked_operand;
 pub use liveness::Live;
 pub use loops::{Dominators, Loop};
 pub use module::ModuleFacts;
-pub use scalar::Scalar;
+pub use scalar::{Numbers, Scalar};
 pub use state::State;
 pub use value::{Kinds, Value};
 pub use worklist::{TooComplex, Worklist};
