@@ -1,0 +1,191 @@
+//! An input in the form that is shown and stored: by the names of places, not by address.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::input::Input;
+use crate::place::{Labels, Place, number};
+
+/// Raised when a stored input would mean another world.
+const VERSION: u32 = 1;
+/// Starts the name of memory that a made-up pointer leads to. Its address follows, in hex.
+const RAW_MEMORY: &str = "memory at 0x";
+/// Runs of zeros up to this many bytes do not split a fact.
+const LONGEST_GAP: u64 = 24;
+
+/// A made-up world, and the function to run in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    version: u32,
+    /// The name of the program or the global function.
+    pub program: String,
+    /// Decides all that the facts do not. With zero, that is zero, and global data is as compiled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    seed: u32,
+    /// What the world holds.
+    facts: Vec<Fact>,
+}
+
+/// Some bytes of made-up memory, or a made-up number.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fact {
+    place: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    nth: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    offset: i64,
+    #[serde(default, skip_serializing_if = "is_default", with = "hex")]
+    bytes: Vec<u8>,
+    /// As text, because many readers of JSON keep only 53 bits of a number.
+    #[serde(default, skip_serializing_if = "is_default")]
+    number: String,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn parse_number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => (text.parse().ok()).or(text.parse().ok().map(i64::cast_unsigned)),
+    }
+}
+
+impl Fact {
+    fn start(&self) -> Option<u64> {
+        let base = match self.place.strip_prefix(RAW_MEMORY) {
+            Some(digits) => u64::from_str_radix(digits, 16).ok()?,
+            None => Place::new(&self.place, "").nth(self.nth).address(),
+        };
+        Some(base.wrapping_add_signed(self.offset))
+    }
+
+    fn contents(&self) -> Option<Vec<u8>> {
+        match (self.bytes.is_empty(), self.number.is_empty()) {
+            (false, true) => Some(self.bytes.clone()),
+            (true, false) => Some(parse_number(&self.number)?.to_le_bytes().into()),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.place)?;
+        if self.nth != 0 {
+            write!(f, " #{}", self.nth)?;
+        }
+        if self.offset != 0 {
+            write!(f, " {:+}", self.offset)?;
+        }
+        write!(f, ": {}{}", self.number, hex::encode(&self.bytes))
+    }
+}
+
+impl Case {
+    /// The size of the largest text that [`Self::from_json`] accepts: 64 MiB.
+    pub const MAX_BYTES: usize = 64 << 20;
+
+    pub(crate) fn new(program: &str, input: &Input, labels: &Labels) -> Self {
+        let mut words: Vec<_> = input.words.iter().map(|(at, word)| (*at, *word)).collect();
+        words.sort_unstable();
+        let (mut facts, mut end) = (Vec::<Fact>::new(), None);
+        for (address, word) in words {
+            let found = labels.find(address);
+            let is_number = found.is_some_and(|(label, offset)| label.is_number && offset == 0);
+            // Elsewhere, a word that is left out is not zero.
+            let may_skip = input.seed == 0 && found.is_some_and(|it| it.0.name == "packet");
+            let gap = end.map(|end| address - end);
+            match (facts.last_mut(), gap) {
+                (Some(fact), Some(gap)) if gap <= LONGEST_GAP * u64::from(may_skip) => {
+                    fact.bytes.extend(std::iter::repeat_n(0, gap as usize));
+                    fact.bytes.extend(word.to_le_bytes());
+                }
+                _ => facts.push(Fact {
+                    place: found.map_or(format!("{RAW_MEMORY}{address:x}"), |it| it.0.name.clone()),
+                    nth: found.map_or(0, |(label, _)| label.nth),
+                    offset: found.map_or(0, |(_, offset)| offset),
+                    bytes: if is_number {
+                        Vec::new()
+                    } else {
+                        word.to_le_bytes().into()
+                    },
+                    number: if is_number {
+                        number(word)
+                    } else {
+                        String::new()
+                    },
+                }),
+            }
+            end = address.checked_add(8).filter(|_| !is_number);
+        }
+        facts.sort_by(|a, b| (&a.place, a.nth, a.offset).cmp(&(&b.place, b.nth, b.offset)));
+        Self {
+            version: VERSION,
+            program: program.to_owned(),
+            seed: input.seed,
+            facts,
+        }
+    }
+
+    pub(crate) fn input(&self) -> Result<Input, Error> {
+        let mut input = Input::seeded(self.seed);
+        for fact in &self.facts {
+            let (start, bytes) = fact.start().zip(fact.contents()).ok_or_else(|| {
+                let place = &fact.place;
+                Error::BadCase(format!(
+                    "the fact about `{place}` needs an address, and `bytes` or a 64-bit `number`"
+                ))
+            })?;
+            input.set_bytes(start, &bytes);
+        }
+        Ok(input)
+    }
+
+    /// What the world holds, a line each.
+    pub fn describe(&self) -> Vec<String> {
+        let rest = match self.seed {
+            0 => "all else: zero, and global data as compiled".to_owned(),
+            seed => format!("all else: made up from the seed {seed}"),
+        };
+        self.facts
+            .iter()
+            .map(Fact::to_string)
+            .chain([rest])
+            .collect()
+    }
+
+    /// The stored form.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).unwrap_or_default() + "\n"
+    }
+
+    /// Reads the stored form.
+    ///
+    /// # Errors
+    ///
+    /// If the text is too long, malformed or of another version.
+    pub fn from_json(text: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+        if text.len() > Self::MAX_BYTES {
+            return Err(Error::BadCase("it is larger than 64 MiB".to_owned()));
+        }
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        let malformed = |cause: serde_json::Error| Error::BadCase(cause.to_string());
+        let Header { version } = serde_json::from_slice(text).map_err(malformed)?;
+        if version != VERSION {
+            let reason = format!("it has version {version}, and this bpfhone reads {VERSION}");
+            return Err(Error::BadCase(reason));
+        }
+        let case: Self = serde_json::from_slice(text).map_err(malformed)?;
+        case.input().map(|_| case)
+    }
+}

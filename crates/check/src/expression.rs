@@ -1,0 +1,289 @@
+//! How each value of a run came from the input, and which bits of the input would change it.
+//!
+//! This is no solver: it undoes one operation at a time and ignores all other constraints. The
+//! search runs what it proposes, and sees.
+
+use bpfhone_program::{AluOp, ByteOrder, Endian, Size, Width};
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+
+/// Beyond this many, a run's values count as constants.
+const MAX_NODES: usize = 1 << 18;
+/// How many operations one attempt may undo.
+const FUEL: usize = 256;
+
+/// A position in [`Expressions`], counted from one. Zero stands for a constant.
+pub type Origin = u32;
+
+/// A value, and where it came from.
+#[derive(Clone, Copy, Default)]
+pub struct Traced {
+    pub value: u64,
+    pub origin: Origin,
+}
+
+impl From<u64> for Traced {
+    fn from(value: u64) -> Self {
+        Self { value, origin: 0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    /// The word at this address.
+    Word(u64),
+    /// One of two values, such as a pointer or null. It is the other if the operand is this.
+    Switch(u64),
+    Alu(AluOp, Width),
+    /// Some bits of the operand, moved from one position to another.
+    Field {
+        from: u32,
+        to: u32,
+    },
+    Swap(Size),
+    SignExtend(Size),
+}
+
+struct Node {
+    kind: Kind,
+    value: u64,
+    /// The bits that may depend on the input.
+    free: u64,
+    operands: [Traced; 2],
+}
+
+#[derive(Default)]
+pub struct Expressions(Vec<Node>);
+
+/// Every bit up to the highest one of `bits`.
+fn up_to(bits: u64) -> u64 {
+    u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
+}
+
+fn swap(size: Size, value: u64) -> u64 {
+    ByteOrder::Reversed.apply(Endian::Little, size, value)
+}
+
+impl Expressions {
+    fn node(&self, origin: Origin) -> Option<&Node> {
+        self.0.get((origin as usize).wrapping_sub(1))
+    }
+
+    /// The bits of a value that may depend on the input.
+    pub fn free(&self, traced: Traced) -> u64 {
+        self.node(traced.origin).map_or(0, |node| node.free)
+    }
+
+    /// Whether a value has only one alternative.
+    pub fn is_switch(&self, traced: Traced) -> bool {
+        (self.node(traced.origin)).is_some_and(|node| matches!(node.kind, Kind::Switch(_)))
+    }
+
+    fn add(&mut self, kind: Kind, value: u64, free: u64, operands: [Traced; 2]) -> Traced {
+        if free == 0 || self.0.len() >= MAX_NODES {
+            return value.into();
+        }
+        self.0.push(Node {
+            kind,
+            value,
+            free,
+            operands,
+        });
+        let origin = self.0.len() as Origin;
+        Traced { value, origin }
+    }
+
+    fn unary(&mut self, kind: Kind, value: u64, free: u64, operand: Traced) -> Traced {
+        self.add(kind, value, free, [operand, Traced::default()])
+    }
+
+    /// A value that is changed by setting the word at `address` to the new value.
+    pub fn word(&mut self, address: u64, value: u64, free: u64) -> Traced {
+        self.unary(Kind::Word(address), value, free, Traced::default())
+    }
+
+    /// A value that would be another if `cause` were `instead`.
+    pub fn switch(&mut self, value: u64, cause: Traced, instead: u64) -> Traced {
+        let free = if cause.origin == 0 { 0 } else { u64::MAX };
+        self.unary(Kind::Switch(instead), value, free, cause)
+    }
+
+    /// The bits `mask << from` of a node's value, moved to `mask << to`.
+    pub fn field(&mut self, origin: Origin, mask: u64, from: u32, to: u32) -> Traced {
+        let Some(&Node { value, free, .. }) = self.node(origin) else {
+            return Traced::default();
+        };
+        let (whole, cut) = (Traced { value, origin }, |bits| (bits >> from & mask) << to);
+        if from == to && (cut(value), cut(free)) == (value, free) {
+            return whole;
+        }
+        self.unary(Kind::Field { from, to }, cut(value), cut(free), whole)
+    }
+
+    pub fn swap(&mut self, size: Size, operand: Traced) -> Traced {
+        let free = swap(size, self.free(operand));
+        self.unary(Kind::Swap(size), swap(size, operand.value), free, operand)
+    }
+
+    pub fn sign_extend(&mut self, size: Size, operand: Traced) -> Traced {
+        let [value, free] = [operand.value, self.free(operand)].map(|n| size.sign_extend(n) as u64);
+        self.unary(Kind::SignExtend(size), value, free, operand)
+    }
+
+    pub fn truncate(&mut self, size: Size, operand: Traced) -> Traced {
+        match operand.origin {
+            0 => (operand.value & size.mask()).into(),
+            origin => self.field(origin, size.mask(), 0, 0),
+        }
+    }
+
+    pub fn alu(&mut self, op: AluOp, width: Width, a: Traced, b: Traced) -> Traced {
+        if op == AluOp::Mov {
+            return self.truncate(width.size(), b);
+        }
+        let value = op.apply(width, a.value, b.value);
+        let (free_a, free_b) = (self.free(a), self.free(b));
+        let either = free_a | free_b;
+        let (most_a, most_b) = (a.value | free_a, b.value | free_b);
+        let from_lowest = either | either.wrapping_neg();
+        let free = match op {
+            _ if either == 0 => 0,
+            AluOp::And => either & most_a & most_b,
+            AluOp::Or => either & (free_a | !a.value) & (free_b | !b.value),
+            AluOp::Xor => either,
+            AluOp::Lsh | AluOp::Rsh | AluOp::Arsh if free_b == 0 => {
+                op.apply(width, free_a, b.value)
+            }
+            AluOp::Add => from_lowest & up_to(most_a.saturating_add(most_b)),
+            AluOp::Sub => from_lowest,
+            AluOp::Mod if free_b == 0 => up_to(b.value),
+            _ => u64::MAX,
+        };
+        self.add(Kind::Alu(op, width), value, free & width.mask(), [a, b])
+    }
+
+    /// The addresses of the words that the given values depend on.
+    pub fn words_behind(&self, origins: impl Iterator<Item = Origin>) -> Vec<u64> {
+        let mut is_used = vec![false; self.0.len() + 1];
+        origins.for_each(|origin| is_used[origin as usize] = true);
+        let mut words = Vec::new();
+        for (index, node) in self.0.iter().enumerate().rev() {
+            if is_used[index + 1] {
+                if let Kind::Word(address) = node.kind {
+                    words.push(address);
+                }
+                for operand in node.operands {
+                    is_used[operand.origin as usize] = true;
+                }
+            }
+        }
+        words
+    }
+
+    /// New words that may turn `traced` into `wanted`, by address.
+    pub fn steer(&self, traced: Traced, wanted: u64, rng: &mut Rng) -> Vec<(u64, u64)> {
+        let mut words = FxHashMap::default();
+        let mut flips = vec![(traced, traced.value ^ wanted)];
+        for _ in 0..FUEL {
+            let Some((traced, bits)) = flips.pop() else {
+                break;
+            };
+            let Some(node) = self.node(traced.origin).filter(|n| n.free & bits != 0) else {
+                continue;
+            };
+            let (bits, [a, b]) = (bits & node.free, node.operands);
+            match node.kind {
+                Kind::Word(address) => {
+                    let word = words.entry(address).or_insert(node.value);
+                    *word = *word & !bits | !node.value & bits;
+                }
+                Kind::Switch(instead) => flips.push((a, a.value ^ instead)),
+                Kind::Field { from, to } => flips.push((a, bits >> to << from)),
+                Kind::Swap(size) => flips.push((a, swap(size, bits))),
+                Kind::SignExtend(size) => flips.push((a, bits & size.mask())),
+                Kind::Alu(op, width) => {
+                    let [in_a, in_b] = self.undo(op, width, node, bits, rng);
+                    flips.extend([(a, in_a & width.mask()), (b, in_b & width.mask())]);
+                }
+            }
+        }
+        words.into_iter().collect()
+    }
+
+    /// The bits to flip in each operand, so that `bits` flip in the result.
+    fn undo(&self, op: AluOp, width: Width, node: &Node, bits: u64, rng: &mut Rng) -> [u64; 2] {
+        let [free_a, free_b] = node.operands.map(|operand| self.free(operand));
+        let [a, b] = node.operands.map(|operand| operand.value & width.mask());
+        let wanted = node.value ^ bits;
+        // Shares out bits that either operand can flip alone.
+        let mut either = |bits: u64| match rng.bool() {
+            true => [bits & free_a, bits & !free_a],
+            false => [bits & !free_b, bits & free_b],
+        };
+        let (rising, falling) = (bits & wanted, bits & !wanted);
+        let shift = b as u32 % width.bits();
+        let (new_a, new_b) = match op {
+            AluOp::Xor | AluOp::Mov => return either(bits),
+            AluOp::And => {
+                let [in_a, in_b] = either(falling);
+                return [in_a | rising & !a, in_b | rising & !b];
+            }
+            AluOp::Or => {
+                let [in_a, in_b] = either(rising);
+                return [in_a | falling & a, in_b | falling & b];
+            }
+            AluOp::Lsh | AluOp::Rsh | AluOp::Arsh if free_b != 0 && (free_a == 0 || rng.bool()) => {
+                let errors = |&amount: &u64| (op.apply(width, a, amount) ^ wanted) & bits;
+                let others = (0..u64::from(width.bits())).filter(|&amount| amount != b);
+                let best = others.min_by_key(|amount| errors(amount).count_ones());
+                return [0, b ^ best.unwrap_or(0)];
+            }
+            AluOp::Lsh => return [bits >> shift, 0],
+            AluOp::Rsh | AluOp::Arsh => return [bits << shift, 0],
+            AluOp::Add => (wanted.wrapping_sub(b), wanted.wrapping_sub(a)),
+            AluOp::Sub => (wanted.wrapping_add(b), a.wrapping_sub(wanted)),
+            AluOp::Mul => (wanted.div_ceil(b.max(1)), wanted.div_ceil(a.max(1))),
+            AluOp::Div | AluOp::SDiv => (wanted.wrapping_mul(b), a / wanted.max(1)),
+            AluOp::Mod | AluOp::SMod => {
+                (a.wrapping_sub(node.value).wrapping_add(wanted), rng.u64(..))
+            }
+        };
+        let (in_a, in_b) = ((a ^ new_a) & width.mask(), (b ^ new_b) & width.mask());
+        let takes_a = match (in_a & !free_a == 0, in_b & !free_b == 0) {
+            (true, false) => true,
+            (false, true) => false,
+            _ => free_b == 0 || free_a != 0 && rng.bool(),
+        };
+        if takes_a { [in_a, 0] } else { [0, in_b] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A port, put together from two bytes, swapped and moved about.
+    fn compute(expressions: &mut Expressions, word: u64) -> Traced {
+        let word = expressions.word(8, word, u64::MAX);
+        let low = expressions.field(word.origin, 0xff, 16, 0);
+        let high = expressions.field(word.origin, 0xff, 24, 8);
+        let joined = expressions.alu(AluOp::Or, Width::W64, low, high);
+        let port = expressions.swap(Size::U16, joined);
+        let scaled = expressions.alu(AluOp::Lsh, Width::W32, port, 2.into());
+        expressions.alu(AluOp::Add, Width::W64, scaled, 7.into())
+    }
+
+    #[test]
+    fn steering_reaches_the_value_and_spares_other_bytes() {
+        let rng = &mut Rng::with_seed(1);
+        for _ in 0..1000 {
+            let (word, wanted) = (rng.u64(..), u64::from(rng.u16(..)) * 4 + 7);
+            let mut expressions = Expressions::default();
+            let result = compute(&mut expressions, word);
+            let steered = expressions.steer(result, wanted, rng);
+            let new = steered.first().map_or(word, |change| change.1);
+            assert_eq!(compute(&mut expressions, new).value, wanted);
+            assert_eq!((new ^ word) & !0xffff_0000, 0);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Searches for an input on which two eBPF objects behave differently. It proves nothing.
+//!
+//! Both objects run in the interpreter, in one made-up world of packets, contexts, maps, kernel
+//! memory and helper results, and their effects are compared in order. The outcome depends on the
+//! objects and the options alone: the search counts instructions, not time.
+//!
+//! This crate is internal to bpfhone: its API may change in any release.
+
+#![forbid(unsafe_code)]
+
+mod case;
+mod entry;
+mod expression;
+mod given;
+mod globals;
+mod goal;
+mod input;
+mod pair;
+mod place;
+mod report;
+mod search;
+mod shrink;
+mod subject;
+mod world;
+
+use rayon::prelude::*;
+
+pub use case::Case;
+use given::Tables;
+use input::Input;
+use pair::{LAST_LIMIT, Pair};
+pub use report::{Comparison, Coverage, Difference, Location, Step, Verdict};
+use search::{Found, Search};
+pub use subject::Subject;
+use world::Detail;
+pub use world::LONGEST_PACKET;
+
+/// How many instructions a search may run for each slot of the two sides, and the least and the
+/// most in all, at an effort of one.
+const WORK_PER_SLOT: u64 = 4_000;
+const LEAST_WORK: u64 = 400_000;
+const MOST_WORK: u64 = 60_000_000;
+
+const MOST_STUBBORN: usize = 32;
+
+/// Why there is nothing to report.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// An object cannot be run.
+    #[error("{0}")]
+    Unusable(String),
+    /// The objects differ in more than their code and their initial data.
+    #[error("the objects cannot be compared: {0}")]
+    Mismatch(String),
+    /// An object lacks the function that was asked for.
+    #[error("no program or global function is named `{name}`; choose from: {}", known.join(", "))]
+    UnknownProgram {
+        /// What was asked for.
+        name: String,
+        /// What the object has.
+        known: Vec<String>,
+    },
+    /// A stored input cannot be read.
+    #[error("this is no input from `bpfhone check`: {0}")]
+    BadCase(String),
+}
+
+/// What a map or a data section holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Table {
+    /// Its name.
+    pub name: String,
+    /// Its keys and values. A data section has one.
+    pub entries: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+/// How to search.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The programs and global functions to compare, if not all.
+    pub programs: Vec<String>,
+    /// Multiplies the budget.
+    pub effort: u32,
+    /// Chooses among searches.
+    pub seed: u64,
+    /// Ethernet frames to try first.
+    pub packets: Vec<Vec<u8>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            programs: Vec::new(),
+            effort: 1,
+            seed: 0,
+            packets: Vec::new(),
+        }
+    }
+}
+
+/// Compares the programs and global functions of two objects by name, in the first one's order.
+/// The search starts from the options' packets, and from maps that hold `tables`.
+///
+/// # Errors
+///
+/// If the objects have other programs, or define a map or a variable differently.
+pub fn check(
+    subjects: [&Subject<'_>; 2],
+    options: &Options,
+    tables: &[Table],
+) -> Result<Vec<Comparison>, Error> {
+    entry::check_interfaces(subjects)?;
+    let tables = Tables::new(tables);
+    let pairs = entry::pair_up(subjects, &options.programs)?;
+    if pairs.is_empty() {
+        let reason = "they have no program or global function in common";
+        return Err(Error::Mismatch(reason.to_owned()));
+    }
+    let compare = |functions: [_; 2]| {
+        let entries = [0, 1].map(|side| subjects[side].entry(functions[side]));
+        compare(&Pair { subjects, entries }, options, &tables)
+    };
+    Ok(pairs.into_par_iter().map(compare).collect())
+}
+
+fn compare(pair: &Pair<'_>, options: &Options, tables: &Tables<'_>) -> Comparison {
+    let [first, second] = &pair.entries;
+    let budget = ((first.slots + second.slots) * WORK_PER_SLOT).clamp(LEAST_WORK, MOST_WORK);
+    let search = &mut Search::new(pair, options.seed);
+    let verdict = match first.obstacle.as_ref().or(second.obstacle.as_ref()) {
+        Some(obstacle) => Verdict::Unchecked(obstacle.clone()),
+        None => match given::try_all(search, pair, options, tables)
+            .and_then(|()| search.explore(budget * u64::from(options.effort.max(1))))
+        {
+            Err(Found(input)) => Verdict::Differs(explain(pair, shrink::shrink(pair, input))),
+            Ok(()) if search.complete_runs > 0 => Verdict::NoDifference,
+            Ok(()) => Verdict::Unchecked(why_no_run_ends(pair)),
+        },
+    };
+    let functions = &pair.subjects[0].object.module().functions;
+    Comparison {
+        name: first.name.clone(),
+        section: functions[first.function.index()].section.clone(),
+        slots: first.slots,
+        coverage: [0, 1].map(|side| search.coverage(side)),
+        stubborn: (search.stubborn().take(MOST_STUBBORN))
+            .map(|pc| pair.subjects[0].locate(pc))
+            .collect(),
+        runs: search.runs,
+        verdict,
+    }
+}
+
+fn explain(pair: &Pair<'_>, input: Input) -> Box<Difference> {
+    let runs = pair.run(&input, Detail::Explained);
+    let mut labels = runs.traces[0].labels.clone();
+    labels.extend(&runs.traces[1].labels);
+    let shared_steps = runs.parting.unwrap_or_default();
+    Box::new(Difference {
+        case: Case::new(&pair.entries[0].name, &input, &labels),
+        shared_steps,
+        steps: [0, 1]
+            .map(|side| report::step(pair.subjects[side], &runs.traces[side], shared_steps)),
+    })
+}
+
+fn why_no_run_ends(pair: &Pair<'_>) -> String {
+    let traces = pair.run(&Input::default(), Detail::Digests).traces;
+    let cause = (0..2).find_map(|side| {
+        let (stop, pc) = traces[side].stop?;
+        Some(format!("; at {}, {stop}", pair.subjects[side].locate(pc)))
+    });
+    format!("no run came to its end{}", cause.unwrap_or_default())
+}
+
+/// Runs an object on a stored input, and lists all its steps.
+///
+/// # Errors
+///
+/// If the object lacks the input's program.
+pub fn replay(subject: &Subject<'_>, case: &Case) -> Result<Vec<Step>, Error> {
+    let entry = subject.entry_named(&case.program)?;
+    let limit = LAST_LIMIT + 2 * entry.slots;
+    let trace = world::run(subject, &entry, &case.input()?, limit, Detail::Explained);
+    let count = trace.effects.len() + usize::from(trace.stop.is_some());
+    Ok((0..count)
+        .map(|index| report::step(subject, &trace, index))
+        .collect())
+}

@@ -1,0 +1,70 @@
+//! Runs two versions of a function on one input, and judges whether they differ.
+
+use std::iter::zip;
+
+use crate::entry::Entry;
+use crate::input::Input;
+use crate::subject::Subject;
+use crate::world::{self, Detail, Trace};
+
+/// How many instructions a run may take beyond twice the size of its code.
+const USUAL_LIMIT: u64 = 100_000;
+/// The same once the other side has ended, or in a replay. The verifier follows half as many.
+pub const LAST_LIMIT: u64 = 2_000_000;
+
+pub struct Pair<'a> {
+    pub subjects: [&'a Subject<'a>; 2],
+    pub entries: [Entry; 2],
+}
+
+/// What both sides did.
+pub struct Runs {
+    pub traces: [Trace; 2],
+    /// How many effects agree before the sides part, if they do.
+    pub parting: Option<usize>,
+    pub work: u64,
+}
+
+impl Pair<'_> {
+    pub fn run_side(&self, side: usize, input: &Input, limit: u64, detail: Detail) -> Trace {
+        let entry = &self.entries[side];
+        world::run(
+            self.subjects[side],
+            entry,
+            input,
+            limit + 2 * entry.slots,
+            detail,
+        )
+    }
+
+    pub fn run(&self, input: &Input, detail: Detail) -> Runs {
+        let mut traces = [0, 1].map(|side| self.run_side(side, input, USUAL_LIMIT, detail));
+        let mut work = traces[0].work + traces[1].work;
+        for side in [0, 1] {
+            let is_alone = traces[side].is_exhausted() && traces[1 - side].stop.is_none();
+            if is_alone && parting(&traces) == Some(traces[side].effects.len()) {
+                traces[side] = self.run_side(side, input, LAST_LIMIT, detail);
+                work += traces[side].work;
+            }
+        }
+        Runs {
+            parting: parting(&traces),
+            traces,
+            work,
+        }
+    }
+}
+
+fn parting([first, second]: &[Trace; 2]) -> Option<usize> {
+    let mut pairs = zip(&first.effects, &second.effects);
+    let shared = pairs.len();
+    pairs
+        .position(|(a, b)| a.digest != b.digest)
+        .or(match (first.stop, second.stop) {
+            (None, None) => (first.effects.len() != second.effects.len()).then_some(shared),
+            (None, Some(_)) => Some(shared),
+            // The first is taken to load, so a world in which it faults is none that a kernel makes.
+            (Some(_), None) => first.is_exhausted().then_some(shared),
+            (Some(_), Some(_)) => None,
+        })
+}

@@ -1,0 +1,243 @@
+//! An object, made ready to run in a made-up world.
+
+use bpfhone_program::{
+    Address, AluOp, Callee, Compare, CoreId, CoreKind, Declarations, FunctionId, Insn, Module,
+    Object, Op, Operand, Statement, Width,
+};
+use bpfhone_vm::Code;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::globals::Globals;
+use crate::place::Place;
+use crate::{Error, Location};
+
+/// The kind of [`Address::Pseudo`] that stands for a position in [`Subject::relocations`].
+/// Its real meaning, a value of a map that is named by index, occurs in no object file.
+pub const RELOCATION: u8 = 6;
+
+/// What the world needs to know of an instruction.
+#[derive(Clone, Copy)]
+pub enum Action {
+    Op(Op),
+    Branch(Compare),
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub action: Action,
+    /// The position in [`Subject::relocations`] of a load's or a store's CO-RE record.
+    pub relocation: Option<u32>,
+    /// Its slot in its function, as the file has it.
+    pub slot: u32,
+}
+
+/// A CO-RE record.
+pub struct Relocation {
+    pub kind: CoreKind,
+    /// The same for all records, of any object, that ask the same.
+    pub name: String,
+    pub compiled: u64,
+    /// Whether it is about a type that is part of the kernel's ABI, or of a protocol.
+    pub is_stable: bool,
+}
+
+/// An object that is ready to be compared or replayed.
+pub struct Subject<'a> {
+    pub(crate) object: &'a Object,
+    pub(crate) declarations: Declarations,
+    pub(crate) globals: Vec<Globals>,
+    /// The position of each map in the declarations, by its address.
+    pub(crate) maps: FxHashMap<u64, usize>,
+    pub(crate) relocations: Vec<Relocation>,
+    /// The code with CO-RE's operands as compiled, and with others. Their slots correspond.
+    pub(crate) codes: [Code; 2],
+    /// By slot of the codes.
+    pub(crate) sites: Vec<Site>,
+    /// What the first of the codes was made from.
+    module: Module,
+}
+
+impl<'a> Subject<'a> {
+    /// Prepares an object.
+    ///
+    /// # Errors
+    ///
+    /// If its maps cannot be read.
+    pub fn new(object: &'a Object) -> Result<Self, Error> {
+        let unusable = |cause: &dyn std::fmt::Display| Error::Unusable(cause.to_string());
+        let declarations = object.declarations().map_err(|cause| unusable(&cause))?;
+        let (mut module, mut relocations) = (object.module().clone(), Vec::new());
+        for insn in insns_mut(&mut module) {
+            if let Some(relocation) = insn.core.and_then(|core| relocation(object, core, insn.op)) {
+                defer_to_world(insn, relocations.len() as u32);
+                relocations.push(relocation);
+            } else {
+                insn.core = None;
+            }
+        }
+        let mut varied = module.clone();
+        insns_mut(&mut varied).for_each(vary_operand);
+        let code = |module| Code::from_module(module).map_err(|cause| unusable(&cause));
+        let codes = [code(&module)?, code(&varied)?];
+        let address = |name: &str| Place::new("map ", name).address();
+        Ok(Self {
+            object,
+            globals: declarations.data.iter().map(Globals::new).collect(),
+            maps: (declarations.maps.iter().enumerate())
+                .map(|(index, map)| (address(&map.name), index))
+                .collect(),
+            declarations,
+            relocations,
+            sites: sites(object.module(), &module, &codes[0]),
+            codes,
+            module,
+        })
+    }
+
+    /// `root`, and every function that it can call or hand to a helper.
+    pub(crate) fn reachable(&self, root: FunctionId) -> Vec<FunctionId> {
+        let (mut found, mut seen) = (vec![root], FxHashSet::from_iter([root]));
+        let mut next = 0;
+        while let Some(function) = found.get(next) {
+            for insn in self.module.functions[function.index()].insns() {
+                if let Op::Call(Callee::Function(callee))
+                | Op::LoadAddress {
+                    address: Address::Function(callee),
+                    ..
+                } = insn.op
+                    && seen.insert(callee)
+                {
+                    found.push(callee);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+
+    /// A function's slots in the codes.
+    pub(crate) fn extent(&self, function: FunctionId) -> std::ops::Range<usize> {
+        let start = self.codes[0].start(function);
+        let slots = match &self.module.functions[function.index()] {
+            function if function.verbatim.is_some() => 0,
+            function => function.slots(),
+        };
+        start..(start + slots).min(self.sites.len())
+    }
+
+    /// Where a slot of the codes is in the file and in the source.
+    pub(crate) fn locate(&self, pc: usize) -> Location {
+        let (id, _) = self.codes[0].locate(pc);
+        let slot = self.sites.get(pc).map_or(0, |site| site.slot as usize);
+        Location {
+            function: self.module.functions[id.index()].name.clone(),
+            slot,
+            source: self.object.raw_line(id, slot).filter(|it| it.line != 0),
+        }
+    }
+}
+
+fn insns_mut(module: &mut Module) -> impl Iterator<Item = &mut Insn> {
+    let blocks = module.functions.iter_mut().flat_map(|it| &mut it.blocks);
+    blocks.flat_map(|block| &mut block.insns)
+}
+
+fn slots(statement: &Statement) -> usize {
+    match statement {
+        Statement::Insn(insn) => insn.op.slots(),
+        _ => 1,
+    }
+}
+
+fn relocation(object: &Object, core: CoreId, op: Op) -> Option<Relocation> {
+    const STABLE: &str = "xdp_md __sk_buff ethhdr vlan_hdr iphdr ipv6hdr tcphdr udphdr icmphdr \
+                          icmp6hdr in6_addr bpf_fib_lookup bpf_sock_tuple bpf_flow_keys";
+    let (record, types) = (object.core(core)?, object.types());
+    let root = types.name(types.strip(record.root));
+    Some(Relocation {
+        kind: record.kind,
+        name: object.describe_core(core)?,
+        compiled: match op {
+            Op::LoadImm64 { value, .. } => value,
+            Op::Alu {
+                width,
+                src: Operand::Imm(imm),
+                ..
+            } => imm as u64 & width.mask(),
+            _ => 0,
+        },
+        is_stable: STABLE.split(' ').any(|name| name == root),
+    })
+}
+
+/// Makes an instruction that only yields a record's value ask the world for it, so that the search
+/// can steer that value. From here on, a [`CoreId`] is a position in [`Subject::relocations`].
+fn defer_to_world(insn: &mut Insn, index: u32) {
+    insn.core = Some(CoreId(index));
+    if let Op::LoadImm64 { dst, .. }
+    | Op::Alu {
+        op: AluOp::Mov,
+        dst,
+        src: Operand::Imm(_),
+        ..
+    } = insn.op
+    {
+        let address = Address::Pseudo(RELOCATION, index.into());
+        (insn.op, insn.core) = (Op::LoadAddress { dst, address }, None);
+    }
+}
+
+/// What a shift or an offset that CO-RE sets is in the other layout.
+pub fn varied(is_shift: bool, compiled: u64, width: Width) -> u64 {
+    match is_shift {
+        true => compiled.wrapping_add(1) % u64::from(width.bits()),
+        false => compiled.wrapping_add(8),
+    }
+}
+
+fn vary_operand(insn: &mut Insn) {
+    if let Op::Alu {
+        op,
+        width,
+        src: Operand::Imm(imm),
+        ..
+    } = &mut insn.op
+        && insn.core.is_some()
+    {
+        let is_shift = matches!(op, AluOp::Lsh | AluOp::Rsh | AluOp::Arsh);
+        *imm = varied(is_shift, *imm as u64, *width) as i32;
+    }
+}
+
+/// `module` is `compiled` with some instructions replaced, one for one.
+fn sites(compiled: &Module, module: &Module, code: &Code) -> Vec<Site> {
+    let blank = Site {
+        action: Action::Other,
+        relocation: None,
+        slot: 0,
+    };
+    let mut sites = vec![blank; code.slots()];
+    for (id, function) in (0..).map(FunctionId).zip(&module.functions) {
+        let (mut pc, mut slot) = (code.start(id), 0);
+        let originals = compiled.functions[id.index()].statements();
+        for ((_, statement), (_, original)) in function.statements().zip(originals) {
+            let (action, relocation) = match statement {
+                Statement::Label(_) => continue,
+                Statement::Insn(insn) => (Action::Op(insn.op), insn.core.map(|core| core.0)),
+                Statement::If(compare, _) => (Action::Branch(compare), None),
+                _ => (Action::Other, None),
+            };
+            if let Some(site) = sites.get_mut(pc) {
+                *site = Site {
+                    action,
+                    relocation,
+                    slot,
+                };
+            }
+            pc += slots(&statement);
+            slot += slots(&original) as u32;
+        }
+    }
+    sites
+}
