@@ -9,6 +9,10 @@ debian_packages=(
   bpftool clang-19 gcc-multilib python3 xz-utils zstd
   # To compile and link test programs. bpf2go strips with LLVM.
   clang-14 clang-22 libbpf-dev llvm-19
+  # To prove the rewrites and the analysis.
+  z3
+  # To boot older kernels.
+  busybox-static cpio qemu-system-x86
   shellcheck
 )
 
