@@ -1,7 +1,5 @@
 //! Turns assembly text into an object file, by putting it in place of a compiled object's code.
 
-use std::path::Path;
-
 use bpfhone_program::{Module, Object};
 
 /// The code of some of the template's functions: each one's name and lines.
@@ -15,8 +13,7 @@ pub struct Template {
 
 impl Template {
     pub fn compile() -> Option<Self> {
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/generated/template.c");
-        let bytes = bpfhone_testkit::clang(19)?.compile_file(&source, &[]);
+        let bytes = bpfhone_testkit::test_object("tests/generated/template.c", "v2")?;
         let object = Object::parse(&bytes).unwrap();
         let text = object.module().to_string();
         let directives = text.lines().filter(|line| line.starts_with('.'));

@@ -1,5 +1,6 @@
 //! Development commands. `docs/development.md` describes them.
 
+mod cargo;
 mod corpus;
 mod debian;
 mod directory;
@@ -22,7 +23,7 @@ enum Task {
     Examples(examples::Arguments),
     /// Optimize the corpus, load it before and after, and print the figures as Markdown
     Sweep(sweep::Arguments),
-    /// Run the sweep under one of Debian's kernels in QEMU
+    /// Run the sweep or a test under another kernel in QEMU
     Guest(guest::Arguments),
 }
 
