@@ -16,8 +16,8 @@ mod verdict;
 pub use error::Error;
 #[cfg(target_os = "linux")]
 pub use linux::{
-    Instance, LoadedProgram, Map, MapDefinition, MapKind, Object, ProgramKind, ProgramType,
-    TestRun, check_privileges, current_cpu, isolate_thread,
+    Instance, LoadedProgram, Map, MapDefinition, MapKind, Object, ProgramKind, ProgramType, Reader,
+    TestRun, add_interface, check_privileges, current_cpu, isolate_thread,
 };
 pub use settings::{Loader, Settings};
 #[cfg(not(target_os = "linux"))]

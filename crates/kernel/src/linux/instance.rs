@@ -91,6 +91,24 @@ impl LoadedProgram {
             context: context_out,
         })
     }
+
+    /// Runs an XDP program, and leaves out the metadata that it puts before the packet. Kernels
+    /// before 5.14 do not say how much that is.
+    pub fn test_run_xdp(&self, packet: &[u8]) -> io::Result<TestRun> {
+        // A `struct xdp_md`, which starts with the offsets `data` and `data_end`.
+        let mut context = [0; 24];
+        context[4..8].copy_from_slice(&(packet.len() as u32).to_ne_bytes());
+        let mut run = match self.test_run(packet, &context) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => self.test_run(packet, &[]),
+            result => result,
+        }?;
+        let metadata = run
+            .context
+            .first_chunk()
+            .map_or(0, |&data| u32::from_ne_bytes(data));
+        run.data.drain(..run.data.len().min(metadata as usize));
+        Ok(run)
+    }
 }
 
 impl AsFd for LoadedProgram {

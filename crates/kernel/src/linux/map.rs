@@ -60,7 +60,8 @@ impl MapDefinition {
     }
 
     /// Fills in the sizes that objects leave at zero for their loader to choose.
-    pub(super) fn completed(self) -> Self {
+    #[must_use]
+    pub fn completed(self) -> Self {
         let needs_depth = self.is(&[BPF_MAP_TYPE_STACK_TRACE]) && self.value_size == 0;
         Self {
             max_entries: self.capacity(),
