@@ -186,6 +186,11 @@ pub(super) fn parse_prefix(text: &str) -> Result<Option<(IpAddr, Option<u8>)>, S
     }
 }
 
+/// Some tools write 80 as `80.0`.
+pub(super) fn without_point(number: &str) -> &str {
+    number.strip_suffix(".0").unwrap_or(number)
+}
+
 /// The bits of a number or an enumerator, if `text` is one.
 pub(super) fn number(
     text: &str,
@@ -201,7 +206,7 @@ pub(super) fn number(
     let (digits, radix) = match text {
         "true" => ("1", 10),
         "false" | "(nil)" => ("0", 10),
-        _ => hex.map_or((unsigned, 10), |digits| (digits, 16)),
+        _ => hex.map_or((without_point(unsigned), 10), |digits| (digits, 16)),
     };
     if digits.is_empty() || !digits.chars().all(|digit| digit.is_digit(radix)) {
         return Ok(None);

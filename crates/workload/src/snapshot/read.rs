@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bpfhone_program::{Endian, MapDefinition, MapType};
 
-use super::encode::Encoder;
+use super::encode::{Encoder, without_point};
 use super::node::{Node, listed, quoted};
 use super::shape::Shape;
 use super::{
@@ -81,7 +81,7 @@ impl Snapshot {
 
     fn own_form(&mut self, document: &Node<'_>) -> Outcome {
         match document.get("version") {
-            Some(version) if version.as_str() == Some(VERSION) => {}
+            Some(version) if version.as_str().map(without_point) == Some(VERSION) => {}
             Some(version) => {
                 let version = version.describe();
                 return refuse(format!(
@@ -113,9 +113,9 @@ impl Snapshot {
     }
 
     fn find_table(&self, name: &str) -> Option<usize> {
-        // libbpf calls global data `object.rodata`, and pins it as `object_rodata`.
+        // libbpf calls global data `object.rodata`.
         let section = || {
-            let (_, suffix) = name.rsplit_once(['.', '_'])?;
+            let (_, suffix) = name.rsplit_once('.')?;
             self.names.get(&format!(".{suffix}"))
         };
         *self.names.get(name).or_else(section)?
@@ -145,7 +145,8 @@ impl Snapshot {
             (_, None) => return Ok(None),
             (_, Some(first)) => first,
         };
-        if let Some((section, _)) = first.get("value").and_then(section_dump) {
+        let decoded = first.get("formatted").unwrap_or(first);
+        if let Some((section, _)) = decoded.get("value").and_then(section_dump) {
             return self.table_named(section).map(Some);
         }
         let mut room = self.room;

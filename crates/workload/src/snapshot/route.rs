@@ -8,7 +8,9 @@ use super::node::Node;
 use super::read::check_fields;
 use super::shape::Integer;
 
-const FIELDS: [&str; 6] = ["prefix", "ifindex", "gateway", "smac", "dmac", "mtu"];
+const FIELDS: [&str; 8] = [
+    "prefix", "ifindex", "gateway", "smac", "dmac", "mtu", "source", "metric",
+];
 
 /// A route, with the neighbour that it leads to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +29,10 @@ pub struct Route {
     pub destination_mac: Option<[u8; 6]>,
     /// The longest packet that it carries.
     pub mtu: u16,
+    /// The address to send from.
+    pub source: Option<IpAddr>,
+    /// Among routes for one prefix, the lowest wins.
+    pub metric: u32,
 }
 
 impl Route {
@@ -42,11 +48,15 @@ impl Route {
         };
         let mac = |name| field(node, name, "a MAC address", parse_mac);
         let mtu = field(node, "mtu", "a 16-bit number", |text| whole(text, 16))?;
+        let metric = field(node, "metric", "a 32-bit number", |text| whole(text, 32))?;
+        let address = |name| field(node, name, "an IP address", |text| text.parse().ok());
         Ok(Self {
             prefix,
             length: length.unwrap_or(if prefix.is_ipv4() { 32 } else { 128 }),
             ifindex: ifindex as u32,
-            gateway: field(node, "gateway", "an IP address", |text| text.parse().ok())?,
+            gateway: address("gateway")?,
+            source: address("source")?,
+            metric: metric.unwrap_or(0) as u32,
             source_mac: mac("smac")?.unwrap_or_default(),
             destination_mac: mac("dmac")?,
             mtu: mtu.map_or(1500, |mtu| mtu as u16),
@@ -62,6 +72,8 @@ impl Route {
             Some(mac(self.source_mac)),
             self.destination_mac.map(mac),
             Some(Node::word(self.mtu)),
+            self.source.map(Node::text),
+            (self.metric != 0).then(|| Node::word(self.metric)),
         ];
         let fields = FIELDS.into_iter().zip(values);
         Node::Fields(

@@ -6,7 +6,7 @@ use bpfhone_program::{MapDefinition, MapType};
 
 use super::decode::Decoder;
 use super::node::Node;
-use super::{DATA_KEY, Entries, Layout, Route, Snapshot, Table, VERSION, Value};
+use super::{DATA_KEY, Entries, Layout, Route, Snapshot, Table, VERSION, Value, holds_bytes};
 
 impl Snapshot {
     /// Writes a file from which [`Self::read`] gets the same contents.
@@ -19,6 +19,8 @@ impl Snapshot {
         for table in &self.tables {
             match self.globals(table) {
                 Some(own) => globals.extend(own),
+                // An empty list must not suggest that a ring buffer or a queue stayed empty.
+                None if table.entries.is_empty() && !holds_bytes(table.definition.map_type) => {}
                 None => maps.push(table),
             }
         }

@@ -16,7 +16,7 @@ const BY_HAND: &str = r#"
   "maps": {
     "records": [{"key": 1, "value": {
       "address": "10.0.0.1", "port": 8080, "mac": "02:00:00:00:00:0A", "name": "eth0",
-      "colour": "BLUE", "low": 5, "signed_bits": -1, "word": "be:0X1F", "points": [{"y": 2}],
+      "colour": "BLUE", "low": 5.0, "signed_bits": -1, "word": "be:0X1F", "points": [{"y": 2}],
     }}],
     "prefixes": [{"key": "2001:db8::/32", "value": 0xff}],
     "untyped": [{"key": "192.0.2.1", "value": "be:80"}],
