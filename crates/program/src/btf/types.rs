@@ -20,7 +20,7 @@ pub(super) const PROTOTYPE: u8 = 13;
 const VARIABLE: u8 = 14;
 pub(super) const DATA_SECTION: u8 = 15;
 pub(super) const FLOAT: u8 = 16;
-const DECLARATION_TAG: u8 = 17;
+pub(super) const DECLARATION_TAG: u8 = 17;
 const TYPE_TAG: u8 = 18;
 pub(super) const ENUM64: u8 = 19;
 

@@ -259,6 +259,12 @@ impl<'a> Types<'a> {
         None
     }
 
+    /// The text of each `btf_decl_tag`, with the declaration that it is on.
+    pub fn tags(self) -> impl Iterator<Item = (&'a str, TypeId)> {
+        let tags = (self.0.types()).filter(|ty| ty.kind == encoded::DECLARATION_TAG);
+        tags.map(move |tag| (self.0.name(tag.name), TypeId(tag.size_or_type)))
+    }
+
     /// Each variable or extern function of each section: the section's name, its own name, its
     /// offset (zero until a linker sets it) and its type.
     pub(crate) fn variables(self) -> impl Iterator<Item = (&'a str, &'a str, u32, TypeId)> {

@@ -49,7 +49,7 @@ impl Code {
         code
     }
 
-    fn push(&mut self, function: &MachineCode, endian: Endian) {
+    pub(crate) fn push(&mut self, function: &MachineCode, endian: Endian) {
         let (id, start) = (FunctionId(self.starts.len() as u32), self.slots());
         self.starts.push(start);
         self.lines.push((start, None));

@@ -53,7 +53,8 @@ pub trait Host {
     /// Writes memory. `value` fits `size`.
     fn store(&mut self, address: u64, size: Size, value: u64) -> Result<(), Self::Stop>;
 
-    /// The `r10` of a function that starts with `depth` callers, fewer than [`MAX_DEPTH`].
+    /// The `r10` of a function that starts with `depth` callers: fewer than [`MAX_DEPTH`], unless
+    /// the host has replied with a tail call.
     fn frame(&mut self, depth: usize) -> u64;
 
     /// What an `lddw` of a symbol or a pseudo value gives. Functions' addresses are not asked for.
@@ -69,6 +70,16 @@ pub trait Host {
 
     /// The big-endian number that a legacy packet load reads. Without one the function returns 0.
     fn packet_load(&mut self, size: Size, offset: i32) -> Result<Option<u64>, Self::Stop>;
+
+    /// May turn a stop within a tail-called program into that program's result.
+    fn catch(
+        &mut self,
+        _processor: &mut Processor<'_>,
+        _program: FunctionId,
+        stop: Self::Stop,
+    ) -> Result<u64, Self::Stop> {
+        Err(stop)
+    }
 
     /// Whether a `may_goto` jumps.
     fn may_goto(&mut self) -> bool {

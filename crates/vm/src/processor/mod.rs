@@ -10,8 +10,11 @@ use bpfhone_program::FunctionId;
 pub use code::Code;
 pub use host::{Fault, Host, Reply};
 
-/// The most frames that the kernel allows.
+/// The most frames that the kernel allows a program. A tail call starts the count anew.
 pub const MAX_DEPTH: usize = 8;
+
+/// The most frames of a program and the 33 that it may tail-call.
+const MAX_CHAIN_DEPTH: usize = 34 * MAX_DEPTH;
 
 /// What a register holds when a call has left it undefined, so that a use of it shows.
 pub const CLOBBERED: u64 = 0xdead_beef_dead_beef;
@@ -24,6 +27,7 @@ pub struct Processor<'a> {
     fuel: u64,
     pc: usize,
     depth: usize,
+    depth_limit: usize,
 }
 
 /// How a function ends.
@@ -41,6 +45,7 @@ impl<'a> Processor<'a> {
             fuel: budget,
             pc: 0,
             depth: 0,
+            depth_limit: MAX_DEPTH,
         }
     }
 
@@ -57,6 +62,11 @@ impl<'a> Processor<'a> {
     /// The instruction that stopped the run, or the call that the host is answering.
     pub fn pc(&self) -> usize {
         self.pc
+    }
+
+    /// How many functions are running.
+    pub fn depth(&self) -> usize {
+        self.depth
     }
 
     /// Runs a function on `r1` to `r5`, and returns its `r0`.
@@ -81,28 +91,41 @@ impl<'a> Processor<'a> {
     pub fn resume<H: Host>(
         &mut self,
         host: &mut H,
-        mut pc: usize,
-        mut registers: [u64; 11],
+        pc: usize,
+        registers: [u64; 11],
     ) -> Result<u64, H::Stop> {
-        let caller = self.pc;
+        let (caller, limit) = (self.pc, self.depth_limit);
+        let mut ending = self.run_frame(host, pc, registers)?;
         loop {
-            self.depth += 1;
-            let ending = self.execute(host, pc, registers);
-            self.depth -= 1;
-            let ending = ending?;
-            host.leave();
             match ending {
                 Ending::Return(result) => {
-                    self.pc = caller;
+                    (self.pc, self.depth_limit) = (caller, limit);
                     return Ok(result);
                 }
-                Ending::TailCall(function, context) => {
-                    let mut arguments = [CLOBBERED; 5];
-                    arguments[0] = context;
-                    (pc, registers) = self.enter(host, Code::address_of(function, 0), arguments)?;
+                Ending::TailCall(program, context) => {
+                    self.depth_limit = (self.depth + MAX_DEPTH).min(MAX_CHAIN_DEPTH);
+                    let arguments = [context, CLOBBERED, CLOBBERED, CLOBBERED, CLOBBERED];
+                    let start = Code::address_of(program, 0);
+                    let (pc, registers) = self.enter(host, start, arguments)?;
+                    ending = match self.run_frame(host, pc, registers) {
+                        Ok(ending) => ending,
+                        Err(stop) => Ending::Return(host.catch(self, program, stop)?),
+                    };
                 }
             }
         }
+    }
+
+    fn run_frame<H: Host>(
+        &mut self,
+        host: &mut H,
+        pc: usize,
+        registers: [u64; 11],
+    ) -> Result<Ending, H::Stop> {
+        self.depth += 1;
+        let ending = self.execute(host, pc, registers);
+        self.depth -= 1;
+        ending.inspect(|_| host.leave())
     }
 
     fn call_address<H: Host>(
@@ -122,7 +145,7 @@ impl<'a> Processor<'a> {
         arguments: [u64; 5],
     ) -> Result<(usize, [u64; 11]), Fault> {
         let pc = self.code.pc_at(address).ok_or(Fault::BadTarget(address))?;
-        if self.depth >= MAX_DEPTH {
+        if self.depth >= self.depth_limit {
             return Err(Fault::TooDeep);
         }
         let mut registers = [CLOBBERED; 11];

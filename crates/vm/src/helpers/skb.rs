@@ -1,0 +1,84 @@
+//! Helpers that copy a socket buffer's bytes and set its fields. All its data is linear.
+
+use super::errno::*;
+use super::{Arguments, Returned, size};
+use crate::machine::State;
+use crate::machine::packet::{IPV4, IPV6, field};
+use crate::number;
+
+fn copy_out(state: &mut State, offset: Option<usize>, to: u64, length: usize) -> Returned {
+    let bytes = offset.and_then(|offset| state.packet.part(offset as u64, length));
+    let bytes = bytes.map(|bytes| bytes.to_vec());
+    state.deliver(to, length, bytes.ok_or(EFAULT))
+}
+
+pub(super) fn load_bytes(state: &mut State, [_, offset, to, length, _]: Arguments) -> Returned {
+    copy_out(state, Some(size(offset)), to, size(length))
+}
+
+pub(super) fn load_bytes_relative(
+    state: &mut State,
+    [_, offset, to, length, header]: Arguments,
+) -> Returned {
+    let starts = [0, state.packet.network];
+    let start = starts.get(size(header)).filter(|_| size(offset) <= 0xffff);
+    copy_out(state, start.map(|it| it + size(offset)), to, size(length))
+}
+
+pub(super) fn store_bytes(
+    state: &mut State,
+    [_, offset, from, length, flags]: Arguments,
+) -> Returned {
+    const RECOMPUTE_CHECKSUM: u64 = 1;
+    const INVALIDATE_HASH: u64 = 2;
+    let bytes = state.read(from, size(length))?.to_vec();
+    if flags & !(RECOMPUTE_CHECKSUM | INVALIDATE_HASH) != 0 {
+        return Ok(EINVAL);
+    }
+    let Some(part) = state.packet.part(size(offset) as u64, bytes.len()) else {
+        return Ok(EFAULT);
+    };
+    part.copy_from_slice(&bytes);
+    if flags & INVALIDATE_HASH != 0 {
+        state.packet.set(field::HASH, 0);
+    }
+    Ok(0)
+}
+
+pub(super) fn pull_data(state: &mut State, [_, length, ..]: Arguments) -> Returned {
+    let fits = size(length) <= state.packet.data().len();
+    Ok(if fits { 0 } else { ENOMEM })
+}
+
+pub(super) fn change_type(state: &mut State, [_, new, ..]: Arguments) -> Returned {
+    const OTHER_HOST: u32 = 3;
+    if state.packet.get(field::PKT_TYPE).max(new as u32) > OTHER_HOST {
+        return Ok(EINVAL);
+    }
+    state.packet.set(field::PKT_TYPE, new as u32);
+    Ok(0)
+}
+
+pub(super) fn set_hash(state: &mut State, [_, hash, ..]: Arguments) -> Returned {
+    state.packet.set(field::HASH, hash as u32);
+    Ok(0)
+}
+
+pub(super) fn set_tstamp(state: &mut State, [_, time, clock, ..]: Arguments) -> Returned {
+    const REAL_TIME: u32 = 0;
+    const TAI: u32 = 2;
+    let (packet, clock) = (&mut state.packet, clock as u32);
+    if !matches!(packet.ethertype(field::PROTOCOL), IPV4 | IPV6) {
+        return Ok(EOPNOTSUPP);
+    }
+    if clock > TAI || (clock != REAL_TIME && time == 0) {
+        return Ok(EINVAL);
+    }
+    number::write(
+        &mut packet.context[field::TSTAMP..][..8],
+        time,
+        state.endian,
+    );
+    packet.context[field::TSTAMP_TYPE] = clock as u8;
+    Ok(0)
+}

@@ -1,0 +1,151 @@
+//! What a loader does: it creates the maps, and puts their addresses into the code.
+
+use std::collections::BTreeMap;
+
+use bpfhone_program::{
+    Address, Callee, DataKind, DataSection, Declarations, Endian, FunctionId, Link, MachineCode,
+    MapDefinition, MapType, Object, Referent, Slot, SymbolId,
+};
+use foldhash::HashMap;
+
+use super::memory::{MAX_MAPS, handle};
+use super::{LoadError, State};
+use crate::{Code, Map, number};
+
+/// The declared maps, and then one for each section of data.
+pub(super) fn maps(declarations: &Declarations, endian: Endian) -> Result<Vec<Map>, LoadError> {
+    if declarations.maps.len() + declarations.data.len() > MAX_MAPS {
+        return Err(LoadError::TooManyMaps(MAX_MAPS));
+    }
+    let mut maps = Vec::new();
+    for declared in &declarations.maps {
+        let name = &declared.name;
+        let mut map = Map::new(name.clone(), declared.definition.clone(), endian)?;
+        for &(key, referent) in &declared.initial {
+            let value = match referent {
+                Referent::Function(function) => function.0,
+                Referent::Map(index) => index as u32,
+                _ => continue,
+            };
+            map.set(&number::word(key, endian), &number::word(value, endian))
+                .map_err(|cause| LoadError::Entry {
+                    map: name.clone(),
+                    cause,
+                })?;
+        }
+        maps.push(map);
+    }
+    for section in &declarations.data {
+        maps.push(data_map(section, endian)?);
+    }
+    Ok(maps)
+}
+
+fn data_map(section: &DataSection, endian: Endian) -> Result<Map, LoadError> {
+    let definition = MapDefinition {
+        map_type: MapType::ARRAY,
+        key_size: 4,
+        value_size: section.size,
+        max_entries: 1,
+        ..MapDefinition::default()
+    };
+    let mut map = Map::new(section.name.clone(), definition, endian)?;
+    if let Some(cell) = map.look_up(&[0; 4]) {
+        let value = map.cells[cell].value.iter_mut();
+        value.zip(&section.bytes).for_each(|(to, &from)| *to = from);
+    }
+    if section.kind == DataKind::ReadOnly || is_jump_tables(section) {
+        map.forbid_writes();
+    }
+    Ok(map)
+}
+
+fn is_jump_tables(section: &DataSection) -> bool {
+    section.name == ".jumptables"
+}
+
+/// The file's own slots. In the result a [`SymbolId`] is a position in the declarations' externs.
+pub(super) fn code(object: &Object, declarations: &Declarations, state: &mut State) -> Code {
+    let endian = state.endian;
+    let mut code = Code::default();
+    let mut tables = BTreeMap::new();
+    for id in (0..object.module().functions.len() as u32).map(FunctionId) {
+        let slots = object.raw_slots(id).iter();
+        let mut function = MachineCode {
+            slots: slots.map(|&it| Slot::from_bytes(it, endian)).collect(),
+            ..MachineCode::default()
+        };
+        for &(at, referent) in declarations.links(id) {
+            let address = match referent {
+                Referent::Map(index) => Some(handle(index)),
+                Referent::Data { section, offset } => {
+                    let map = declarations.maps.len() + section;
+                    if is_jump_tables(&declarations.data[section]) {
+                        tables.insert((map, offset as usize), id);
+                    }
+                    Some(state.value_address(map, 0).wrapping_add(offset))
+                }
+                _ => None,
+            };
+            match (address, function.slots.get_mut(at..at + 2)) {
+                (Some(address), Some([low, high])) if low.is_lddw() => {
+                    (low.src, low.imm, high.imm) = (0, address as i32, (address >> 32) as i32);
+                }
+                _ => function
+                    .links
+                    .push((at, link(function.slots[at], referent))),
+            }
+        }
+        code.push(&function, endian);
+    }
+    relocate_jump_tables(object, &tables, state);
+    code
+}
+
+/// The function that each program's `exception_callback` tag names.
+pub(super) fn exception_handlers(object: &Object) -> HashMap<FunctionId, FunctionId> {
+    let functions = || (0..).map(FunctionId).zip(&object.module().functions);
+    let by_name: HashMap<_, _> = functions().map(|(id, it)| (it.name.as_str(), id)).collect();
+    let types = object.types();
+    let pair = |(tag, program): (&str, _)| {
+        let handler = by_name.get(tag.strip_prefix("exception_callback:")?)?;
+        Some((*by_name.get(types.name(program))?, *handler))
+    };
+    types.tags().filter_map(pair).collect()
+}
+
+fn link(slot: Slot, referent: Referent) -> Link {
+    let symbol = SymbolId(match referent {
+        Referent::Extern(index) => index as u32,
+        _ => u32::MAX,
+    });
+    match (referent, slot.is_lddw()) {
+        (Referent::Function(id), true) => Link::Address(Address::Function(id)),
+        (Referent::Function(id), false) => Link::Call(Callee::Function(id)),
+        (_, true) => Link::Address(Address::Symbol(symbol, 0)),
+        (_, false) => Link::Call(Callee::Extern(symbol)),
+    }
+}
+
+/// Turns offsets into addresses. `tables` has the map, the start and the user of each table, which
+/// reaches to the next.
+fn relocate_jump_tables(
+    object: &Object,
+    tables: &BTreeMap<(usize, usize), FunctionId>,
+    state: &mut State,
+) {
+    let mut tables = tables.iter().peekable();
+    while let Some((&(map, start), &function)) = tables.next() {
+        let bytes = &mut state.maps[map].cells[0].value;
+        let next = tables.peek().filter(|next| next.0.0 == map);
+        let end = next.map_or(usize::MAX, |next| next.0.1).min(bytes.len());
+        let base = object.section_offset(function).unwrap_or(0) as u64;
+        let table = bytes.get_mut(start..end).unwrap_or_default();
+        for entry in table.chunks_exact_mut(8) {
+            let slot = number::read(entry, state.endian).wrapping_sub(base) as usize / Slot::BYTES;
+            if slot < object.raw_slots(function).len() {
+                number::write(entry, Code::address_of(function, slot), state.endian);
+            }
+        }
+    }
+}

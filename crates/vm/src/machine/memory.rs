@@ -1,0 +1,281 @@
+//! The address space. Every object is far from the next, so that a stray access hits none.
+//!
+//! The top 16 bits of an address name a region. Within it, stack frames, map values and ring
+//! records each have a window of their own.
+
+use std::ops::Range;
+
+use bpfhone_program::Size;
+
+use super::State;
+use super::error::{Cause, Stop, bad_argument};
+use crate::{Map, number};
+
+const REGION_BITS: u32 = 48;
+const STACK: u64 = 0x0100;
+const CONTEXT: u64 = 0x0200;
+const PACKET: u64 = 0x0300;
+const SOCKET: u64 = 0x0400;
+const RECORDS: u64 = 0x0500;
+const HANDLES: u64 = 0x0600;
+const KEYS: u64 = 0x0700;
+const FIRST_MAP: u64 = 0x1000;
+
+pub(crate) const MAX_MAPS: usize = 0xb000;
+pub(crate) const FRAME_BYTES: usize = 512;
+
+/// An instruction's offset cannot reach from one window of this size into the next.
+const WINDOW_BITS: u32 = 20;
+const RECORD_BITS: u32 = 28;
+
+/// Where the windows of a region start, leaving room for an address just before the first.
+const ORIGIN: u64 = 1 << 40;
+
+const fn address(region: u64, offset: u64) -> u64 {
+    (region << REGION_BITS | ORIGIN).wrapping_add(offset)
+}
+
+pub(crate) const CONTEXT_ADDRESS: u64 = address(CONTEXT, 0);
+pub(crate) const SOCKET_ADDRESS: u64 = address(SOCKET, 0);
+
+pub(crate) fn packet_address(position: usize) -> u64 {
+    address(PACKET, position as u64)
+}
+
+pub(crate) fn frame_pointer(depth: usize) -> u64 {
+    address(STACK, (depth << WINDOW_BITS | FRAME_BYTES) as u64)
+}
+
+pub(crate) fn key_address(index: usize) -> u64 {
+    address(KEYS, (index as u64) << WINDOW_BITS)
+}
+
+pub(crate) fn record_address(index: usize) -> u64 {
+    address(RECORDS, (index as u64) << RECORD_BITS)
+}
+
+/// The inverse of [`record_address`].
+pub(crate) fn record_index(address: u64) -> Option<usize> {
+    let index = window(split(address).1, RECORD_BITS).0;
+    (record_address(index) == address).then_some(index)
+}
+
+/// What a program passes to helpers for a map.
+pub(crate) fn handle(map: usize) -> u64 {
+    address(HANDLES, (map as u64) << WINDOW_BITS)
+}
+
+#[inline(always)]
+fn value_bits(map: &Map) -> u32 {
+    (u32::BITS + 2 - map.definition().value_size.leading_zeros()).max(WINDOW_BITS)
+}
+
+/// The region of an address, and its distance from the region's origin.
+#[inline(always)]
+fn split(address: u64) -> (u64, u64) {
+    let offset = address & ((1 << REGION_BITS) - 1);
+    (address >> REGION_BITS, offset.wrapping_sub(ORIGIN))
+}
+
+#[inline(always)]
+fn window(offset: u64, bits: u32) -> (usize, u64) {
+    ((offset >> bits) as usize, offset & ((1 << bits) - 1))
+}
+
+/// Like [`window`], but an offset just before a window belongs to it.
+fn nearest_window(offset: u64, bits: u32) -> (usize, i64) {
+    let half = 1 << (bits - 1);
+    let (index, within) = window(offset.wrapping_add(half), bits);
+    (index, within as i64 - half as i64)
+}
+
+#[inline(always)]
+fn span(start: u64, length: usize) -> Option<Range<usize>> {
+    let start = usize::try_from(start).ok()?;
+    Some(start..start.checked_add(length)?)
+}
+
+impl State {
+    pub fn value_address(&self, map: usize, cell: usize) -> u64 {
+        let offset = (cell as u64) << value_bits(&self.maps[map]);
+        address(FIRST_MAP + map as u64, offset)
+    }
+
+    /// The map that a helper's argument names.
+    pub fn map_index(&self, argument: u64) -> Result<usize, Stop> {
+        let index = window(split(argument).1, WINDOW_BITS).0;
+        match index < self.maps.len() && handle(index) == argument {
+            true => Ok(index),
+            false => Err(bad_argument("a map", argument)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn readable(&self, address: u64, length: usize) -> Option<&[u8]> {
+        let (region, offset) = split(address);
+        let (bytes, start): (&[u8], _) = if region == STACK {
+            let (frame, start) = window(offset, WINDOW_BITS);
+            (self.frames.get(frame)?, start)
+        } else if region == PACKET {
+            let start = offset.wrapping_sub(self.packet.meta as u64);
+            (self.packet.buffer.get(self.packet.meta..)?, start)
+        } else if region >= FIRST_MAP {
+            let map = self.maps.get((region - FIRST_MAP) as usize)?;
+            let (cell, start) = window(offset, value_bits(map));
+            (&map.cells.get(cell)?.value, start)
+        } else if region == RECORDS {
+            let (index, start) = window(offset, RECORD_BITS);
+            (self.output.reserved(index)?, start)
+        } else if region == KEYS {
+            let (index, start) = window(offset, WINDOW_BITS);
+            (self.keys.get(index)?, start)
+        } else if region == SOCKET {
+            (&self.packet.socket, offset)
+        } else {
+            return None;
+        };
+        bytes.get(span(start, length)?)
+    }
+
+    #[inline(always)]
+    fn writable(&mut self, address: u64, length: usize) -> Option<&mut [u8]> {
+        let (region, offset) = split(address);
+        let (bytes, start): (&mut [u8], _) = if region == STACK {
+            let (frame, start) = window(offset, WINDOW_BITS);
+            (self.frames.get_mut(frame)?, start)
+        } else if region == PACKET {
+            let start = offset.wrapping_sub(self.packet.meta as u64);
+            (self.packet.buffer.get_mut(self.packet.meta..)?, start)
+        } else if region >= FIRST_MAP {
+            let map = self.maps.get_mut(region.wrapping_sub(FIRST_MAP) as usize);
+            let map = map.filter(|map| !map.is_read_only())?;
+            let (cell, start) = window(offset, value_bits(map));
+            (&mut map.cells.get_mut(cell)?.value, start)
+        } else if region == RECORDS {
+            let (index, start) = window(offset, RECORD_BITS);
+            (self.output.reserved_mut(index)?, start)
+        } else {
+            return None;
+        };
+        bytes.get_mut(span(start, length)?)
+    }
+
+    #[inline(always)]
+    pub fn load(&self, address: u64, size: Size) -> Result<u64, Stop> {
+        match self.readable(address, size.bytes()) {
+            Some(bytes) => Ok(number::read(bytes, self.endian)),
+            None => self.load_context(address, size),
+        }
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, address: u64, size: Size, value: u64) -> Result<(), Stop> {
+        let endian = self.endian;
+        match self.writable(address, size.bytes()) {
+            Some(bytes) => number::write(bytes, value, endian),
+            None => self.store_context(address, size, value)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn load_context(&self, address: u64, size: Size) -> Result<u64, Stop> {
+        let field = span(address.wrapping_sub(CONTEXT_ADDRESS), size.bytes());
+        let value = field.and_then(|field| self.packet.read_context(field));
+        value.ok_or_else(|| self.bad_access(address, size.bytes(), false))
+    }
+
+    #[inline(never)]
+    fn store_context(&mut self, address: u64, size: Size, value: u64) -> Result<(), Stop> {
+        let field = span(address.wrapping_sub(CONTEXT_ADDRESS), size.bytes());
+        let done = field.and_then(|field| self.packet.write_context(field, value));
+        done.ok_or_else(|| self.bad_access(address, size.bytes(), true))
+    }
+
+    /// Memory that a helper reads. Any pointer will do for no bytes.
+    pub fn read(&self, address: u64, length: usize) -> Result<&[u8], Stop> {
+        match self.readable(address, length) {
+            None if length > 0 => Err(self.bad_access(address, length, false)),
+            bytes => Ok(bytes.unwrap_or_default()),
+        }
+    }
+
+    /// Memory that a helper writes.
+    pub fn write(&mut self, address: u64, length: usize) -> Result<&mut [u8], Stop> {
+        if length > 0 && self.writable(address, length).is_none() {
+            return Err(self.bad_access(address, length, true));
+        }
+        Ok(self.writable(address, length).unwrap_or_default())
+    }
+
+    /// Gives `length` bytes to the program, or else zeroes and an error number.
+    pub fn deliver(
+        &mut self,
+        address: u64,
+        length: usize,
+        bytes: Result<Vec<u8>, i64>,
+    ) -> Result<i64, Stop> {
+        let target = self.write(address, length)?;
+        match &bytes {
+            Ok(bytes) => target.copy_from_slice(bytes),
+            Err(_) => target.fill(0),
+        }
+        Ok(bytes.err().unwrap_or(0))
+    }
+
+    #[cold]
+    fn bad_access(&self, address: u64, length: usize, is_write: bool) -> Stop {
+        let target = self.describe(address);
+        Box::new(Cause::Access {
+            is_write,
+            length,
+            target: target.unwrap_or_else(|| format!("at {address:#x}, which is no pointer")),
+        })
+    }
+
+    fn describe(&self, address: u64) -> Option<String> {
+        let (region, offset) = split(address);
+        let within = |offset: i64, what: &str, size: usize| {
+            format!("at offset {offset} of {what}, which has {size} bytes")
+        };
+        Some(match region {
+            0 if address < 1 << 16 => format!("at offset {address} of a null pointer"),
+            STACK => match nearest_window(offset, WINDOW_BITS) {
+                (frame, _) if frame >= self.frames.len() => {
+                    "in the stack of a function that has returned".to_owned()
+                }
+                (_, offset) => format!(
+                    "at r10{:+}, beyond the stack's {FRAME_BYTES} bytes",
+                    offset - FRAME_BYTES as i64
+                ),
+            },
+            PACKET => {
+                let offset = offset as i64 - self.packet.start as i64;
+                within(offset, "the packet", self.packet.data().len())
+            }
+            CONTEXT => format!(
+                "at offset {} of the context, which forbids it",
+                offset as i64
+            ),
+            SOCKET => format!("at offset {} of a socket, which forbids it", offset as i64),
+            KEYS => {
+                let (index, offset) = nearest_window(offset, WINDOW_BITS);
+                within(offset, "a read-only key", self.keys.get(index)?.len())
+            }
+            RECORDS => {
+                let (index, offset) = nearest_window(offset, RECORD_BITS);
+                match self.output.reserved(index) {
+                    Some(record) => within(offset, "a ring buffer's record", record.len()),
+                    None => "in a ring buffer's record that is no longer reserved".to_owned(),
+                }
+            }
+            _ => {
+                let map = self.maps.get(region.checked_sub(FIRST_MAP)? as usize)?;
+                let access = if map.is_read_only() { "read-only " } else { "" };
+                let what = format!("a value of the {access}map {:?}", map.name());
+                let offset = nearest_window(offset, value_bits(map)).1;
+                within(offset, &what, map.definition().value_size as usize)
+            }
+        })
+    }
+}

@@ -1,0 +1,279 @@
+//! A loaded object that runs packets, with maps and helpers like the kernel's.
+
+mod error;
+mod link;
+pub(crate) mod memory;
+pub(crate) mod packet;
+mod state;
+
+use bpfhone_program::{DataKind, FunctionId, Object, ProgramKind};
+
+pub use error::{Cause, LoadError, Need, Place, RunError};
+pub(crate) use error::{Stop, bad_argument};
+pub(crate) use state::{MAX_LOOPS, State};
+
+use crate::helpers::{Record, Redirect, Route};
+use crate::{Code, Map, MapError, Processor, number};
+use memory::MAX_MAPS;
+use state::Session;
+
+/// What one run starts from, beside the maps.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    /// An Ethernet frame.
+    pub packet: &'a [u8],
+    /// The start of an `xdp_md` or a `__sk_buff`. Pointers, the length and the protocol come from
+    /// the packet; a field that is zero or missing is as in the kernel's test-run.
+    pub context: &'a [u8],
+    /// What every clock shows throughout the run. By default, one second.
+    pub time_ns: u64,
+}
+
+impl Default for Input<'_> {
+    fn default() -> Self {
+        Self {
+            packet: &[],
+            context: &[],
+            time_ns: 1_000_000_000,
+        }
+    }
+}
+
+/// What one run did, beside changing maps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome<'a> {
+    /// The lower half of `r0`.
+    pub verdict: u32,
+    /// Where the packet goes, if the verdict is to redirect it.
+    pub redirect: Option<&'a Redirect>,
+    /// The packet.
+    pub packet: &'a [u8],
+    /// What an XDP program put before it.
+    pub metadata: &'a [u8],
+    /// The context. Its pointers are as they came.
+    pub context: &'a [u8],
+    /// What went to ring and perf buffers, in the order in which it was submitted.
+    pub records: &'a [Record],
+    /// The interface and the bytes of each copy that `bpf_clone_redirect` sent.
+    pub clones: &'a [(u32, Vec<u8>)],
+    /// How many instructions ran.
+    pub instructions: u64,
+    /// With [`Machine::set_tracing`], the first [`Machine::MAX_PATH`] of them; see [`Machine::place`].
+    pub path: &'a [usize],
+}
+
+/// An object's programs and maps. Maps last from one run to the next.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    object: Object,
+    code: Code,
+    state: State,
+    /// The maps that a loader would show: no inner ones, and no jump tables.
+    named: Vec<usize>,
+    budget: u64,
+    is_tracing: bool,
+}
+
+impl Machine {
+    /// How many instructions a run may take, unless [`Self::set_budget`] says otherwise.
+    pub const DEFAULT_BUDGET: u64 = 100_000_000;
+
+    /// The longest [`Outcome::path`].
+    pub const MAX_PATH: usize = 1 << 20;
+
+    /// Loads an object. Each section of global data is an array of one value, named after it.
+    /// CO-RE records keep the values that they were compiled with.
+    ///
+    /// # Errors
+    ///
+    /// If a map is one that no kernel would create.
+    pub fn new(object: &Object) -> Result<Self, LoadError> {
+        let (module, declarations) = (object.module(), object.declarations()?);
+        let maps = link::maps(&declarations, module.endian)?;
+        let mut state = State::new(module.endian, maps, module.functions.len());
+        let code = link::code(object, &declarations, &mut state);
+        let is_named = |&map: &usize| {
+            let section = map.checked_sub(declarations.maps.len());
+            section.is_none_or(|section| declarations.data[section].kind != DataKind::Other)
+        };
+        let named = (0..state.maps.len()).filter(is_named).collect();
+        state.handlers = link::exception_handlers(object);
+        state.externs = declarations.externs;
+        Ok(Self {
+            object: object.clone(),
+            code,
+            state,
+            named,
+            budget: Self::DEFAULT_BUDGET,
+            is_tracing: false,
+        })
+    }
+
+    /// The object's maps, and then its sections of global data.
+    pub fn maps(&self) -> impl Iterator<Item = &Map> {
+        self.named.iter().map(|&index| &self.state.maps[index])
+    }
+
+    /// The map or section of this name. A value of a program array is a [`FunctionId`].
+    pub fn map(&self, name: &str) -> Option<&Map> {
+        Some(&self.state.maps[self.position(name)?])
+    }
+
+    /// The same, to change. Read-only data is read-only to programs alone.
+    pub fn map_mut(&mut self, name: &str) -> Option<&mut Map> {
+        let index = self.position(name)?;
+        Some(&mut self.state.maps[index])
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        let mut named = self.named.iter().copied();
+        named.find(|&index| self.state.maps[index].name() == name)
+    }
+
+    /// The map at a key of a map of maps.
+    pub fn inner_map(&self, outer: &str, key: &[u8]) -> Option<&Map> {
+        let outer = self.map(outer)?;
+        let is_outer = outer.definition().map_type.holds_maps();
+        let value = outer.get(key).filter(|_| is_outer)?;
+        let index = number::read(&value, self.state.endian);
+        self.state.maps.get(index as usize)
+    }
+
+    /// Puts a new, empty map at a key of a map of maps.
+    ///
+    /// # Errors
+    ///
+    /// If the object does not define inner maps for `outer`, or the key does not fit it.
+    pub fn add_inner_map(&mut self, outer: &str, key: &[u8]) -> Result<&mut Map, LoadError> {
+        let index = self.state.maps.len();
+        if index >= MAX_MAPS {
+            return Err(LoadError::TooManyMaps(MAX_MAPS));
+        }
+        let definition = self.map(outer).and_then(|it| it.definition().inner.clone());
+        let definition = definition.ok_or_else(|| refusal(outer, MapError::NoInnerMaps))?;
+        let inner = Map::new(format!("{outer}.inner"), *definition, self.state.endian)?;
+        self.point_at(outer, key, index)?;
+        Ok(self.state.maps.push_mut(inner))
+    }
+
+    /// Puts the object's own map `inner` at a key of a map of maps.
+    ///
+    /// # Errors
+    ///
+    /// If either is not there, or the key does not fit.
+    pub fn set_inner_map(&mut self, outer: &str, key: &[u8], inner: &str) -> Result<(), LoadError> {
+        let index = self.position(inner);
+        let index = index.ok_or_else(|| refusal(outer, MapError::NoInnerMaps))?;
+        self.point_at(outer, key, index)
+    }
+
+    fn point_at(&mut self, outer: &str, key: &[u8], inner: usize) -> Result<(), LoadError> {
+        let value = number::word(inner as u32, self.state.endian);
+        match self.map_mut(outer) {
+            Some(map) if map.definition().map_type.holds_maps() => map.set(key, &value),
+            _ => Err(MapError::NoInnerMaps),
+        }
+        .map_err(|cause| refusal(outer, cause))
+    }
+
+    /// Gives `bpf_fib_lookup` its table, which starts out empty.
+    pub fn set_routes(&mut self, routes: Vec<Route>) {
+        self.state.network.set_routes(routes);
+    }
+
+    /// Says which interfaces exist. Until then, all but 0 do.
+    pub fn set_interfaces(&mut self, ifindexes: Vec<u32>) {
+        self.state.network.interfaces = Some(ifindexes);
+    }
+
+    /// Limits how many instructions each run may take.
+    pub fn set_budget(&mut self, instructions: u64) {
+        self.budget = instructions;
+    }
+
+    /// Says whether runs keep their path.
+    pub fn set_tracing(&mut self, is_tracing: bool) {
+        self.is_tracing = is_tracing;
+    }
+
+    /// Runs a function as an XDP, TC or socket filter program.
+    ///
+    /// # Errors
+    ///
+    /// On a bad access, at the end of the budget, or when the program needs a real kernel.
+    pub fn run(
+        &mut self,
+        program: FunctionId,
+        kind: ProgramKind,
+        input: &Input<'_>,
+    ) -> Result<Outcome<'_>, RunError> {
+        use ProgramKind::*;
+        const XDP_REDIRECT: u32 = 4;
+        const TC_ACT_REDIRECT: u32 = 7;
+
+        let state = &mut self.state;
+        state.start_run(kind, input);
+        let mut processor = Processor::new(&self.code, self.budget);
+        let result = if !matches!(kind, Xdp | SchedCls | SchedAct | SocketFilter) {
+            Err(Need::Program(kind).into())
+        } else if self.is_tracing {
+            Session::<true>(state).run(&mut processor, program)
+        } else {
+            Session::<false>(state).run(&mut processor, program)
+        };
+        let verdict = result.map_err(|cause| RunError {
+            place: Box::new(match processor.executed() {
+                0 => self.place_in(program, 0),
+                _ => self.place(processor.pc()),
+            }),
+            cause: *cause,
+        })? as u32;
+
+        let State { packet, output, .. } = &self.state;
+        let redirects = verdict
+            == if kind == Xdp {
+                XDP_REDIRECT
+            } else {
+                TC_ACT_REDIRECT
+            };
+        Ok(Outcome {
+            verdict,
+            redirect: output.redirect.as_ref().filter(|_| redirects),
+            packet: packet.data(),
+            metadata: &packet.buffer[packet.meta..packet.start],
+            context: &packet.context,
+            records: &output.records,
+            clones: &output.clones,
+            instructions: processor.executed(),
+            path: &self.state.path,
+        })
+    }
+
+    /// The function and the slot of a step of [`Outcome::path`].
+    pub fn locate(&self, pc: usize) -> (FunctionId, usize) {
+        self.code.locate(pc)
+    }
+
+    /// The same in words, with its source line.
+    pub fn place(&self, pc: usize) -> Place {
+        let (function, slot) = self.locate(pc);
+        self.place_in(function, slot)
+    }
+
+    fn place_in(&self, function: FunctionId, slot: usize) -> Place {
+        let known = self.object.module().functions.get(function.index());
+        Place {
+            function: known.map(|it| it.name.clone()).unwrap_or_default(),
+            slot,
+            source: self.object.raw_line(function, slot),
+        }
+    }
+}
+
+fn refusal(map: &str, cause: MapError) -> LoadError {
+    LoadError::Entry {
+        map: map.to_owned(),
+        cause,
+    }
+}
