@@ -104,7 +104,7 @@ impl<'a> Baseline<'a> {
         functions.all(|f| a.functions[f.index()].blocks == b.functions[f.index()].blocks)
     }
 
-    fn agrees(&self, module: &Module) -> bool {
+    pub fn agrees(&self, module: &Module) -> bool {
         let record = Record::of(
             Source {
                 module,

@@ -6,6 +6,7 @@ mod debian;
 mod directory;
 mod examples;
 mod guest;
+mod mutants;
 mod sweep;
 
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ enum Task {
     Examples(examples::Arguments),
     /// Optimize the corpus, load it before and after, and print the figures as Markdown
     Sweep(sweep::Arguments),
+    /// Measure `bpfhone check`: false alarms, coverage, and the mutants that it catches
+    Mutants(sweep::Arguments),
     /// Run the sweep or a test under another kernel in QEMU
     Guest(guest::Arguments),
 }
@@ -32,6 +35,7 @@ fn main() -> Result<ExitCode> {
         Task::Corpus(arguments) => corpus::build(&arguments)?,
         Task::Examples(arguments) => examples::build(&arguments)?,
         Task::Sweep(arguments) => sweep::run(&arguments)?,
+        Task::Mutants(arguments) => mutants::run(&arguments)?,
         Task::Guest(arguments) => return guest::run(&arguments),
     }
     Ok(ExitCode::SUCCESS)

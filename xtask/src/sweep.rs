@@ -12,7 +12,7 @@ use crate::cargo;
 #[command(disable_help_flag = true)]
 pub struct Arguments {
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    arguments: Vec<String>,
+    pub arguments: Vec<String>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {

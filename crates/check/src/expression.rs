@@ -30,8 +30,10 @@ impl From<u64> for Traced {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    /// The word at this address.
+    /// The word of memory at this address.
     Word(u64),
+    /// The same for a word that was made to fit a range, so that all its bits count.
+    Number(u64),
     /// One of two values, such as a pointer or null. It is the other if the operand is this.
     Switch(u64),
     Alu(AluOp, Width),
@@ -102,6 +104,11 @@ impl Expressions {
         self.unary(Kind::Word(address), value, free, Traced::default())
     }
 
+    /// The same as [`Self::word`], for a value that is not just the word's bits.
+    pub fn number(&mut self, address: u64, value: u64, free: u64) -> Traced {
+        self.unary(Kind::Number(address), value, free, Traced::default())
+    }
+
     /// A value that would be another if `cause` were `instead`.
     pub fn switch(&mut self, value: u64, cause: Traced, instead: u64) -> Traced {
         let free = if cause.origin == 0 { 0 } else { u64::MAX };
@@ -162,19 +169,30 @@ impl Expressions {
         self.add(Kind::Alu(op, width), value, free & width.mask(), [a, b])
     }
 
-    /// The addresses of the words that the given values depend on.
-    pub fn words_behind(&self, origins: impl Iterator<Item = Origin>) -> Vec<u64> {
-        let mut is_used = vec![false; self.0.len() + 1];
-        origins.for_each(|origin| is_used[origin as usize] = true);
-        let mut words = Vec::new();
+    /// The bits of each word of the input that the given values depend on, by address.
+    pub fn bits_behind(&self, origins: impl Iterator<Item = Origin>) -> FxHashMap<u64, u64> {
+        let mut used = vec![0; self.0.len() + 1];
+        origins.for_each(|origin| used[origin as usize] = u64::MAX);
+        let mut words = FxHashMap::default();
         for (index, node) in self.0.iter().enumerate().rev() {
-            if is_used[index + 1] {
-                if let Kind::Word(address) = node.kind {
-                    words.push(address);
+            let bits = used[index + 1] & node.free;
+            let in_operands = match node.kind {
+                _ if bits == 0 => continue,
+                Kind::Word(address) => {
+                    *words.entry(address).or_default() |= bits;
+                    continue;
                 }
-                for operand in node.operands {
-                    is_used[operand.origin as usize] = true;
+                Kind::Number(address) => {
+                    words.insert(address, u64::MAX);
+                    continue;
                 }
+                Kind::Field { from, to } => bits >> to << from,
+                Kind::Swap(size) => swap(size, bits),
+                Kind::Alu(AluOp::And | AluOp::Or | AluOp::Xor, _) => bits,
+                _ => u64::MAX,
+            };
+            for operand in node.operands {
+                used[operand.origin as usize] |= in_operands;
             }
         }
         words
@@ -193,7 +211,7 @@ impl Expressions {
             };
             let (bits, [a, b]) = (bits & node.free, node.operands);
             match node.kind {
-                Kind::Word(address) => {
+                Kind::Word(address) | Kind::Number(address) => {
                     let word = words.entry(address).or_insert(node.value);
                     *word = *word & !bits | !node.value & bits;
                 }

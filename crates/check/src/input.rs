@@ -40,6 +40,11 @@ impl Input {
         Self { seed, words }
     }
 
+    /// A seed whose data is all noise, with no zeros or small numbers mixed in.
+    pub fn noisy_seed(random: u32) -> u32 {
+        random & !3 | 1
+    }
+
     /// The word at `address` of a data section, unless it is as compiled.
     pub fn global(&self, address: u64) -> Option<u64> {
         let is_made_up = self.seed & MAKES_UP_GLOBALS != 0 || self.words.contains_key(&address);

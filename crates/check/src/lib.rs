@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod case;
+mod change;
 mod entry;
 mod expression;
 mod given;
@@ -37,9 +38,9 @@ pub use world::LONGEST_PACKET;
 
 /// How many instructions a search may run for each slot of the two sides, and the least and the
 /// most in all, at an effort of one.
-const WORK_PER_SLOT: u64 = 4_000;
-const LEAST_WORK: u64 = 400_000;
-const MOST_WORK: u64 = 60_000_000;
+const WORK_PER_SLOT: u64 = 8_000;
+const LEAST_WORK: u64 = 2_000_000;
+const MOST_WORK: u64 = 80_000_000;
 
 const MOST_STUBBORN: usize = 32;
 

@@ -40,6 +40,8 @@ pub struct Relocation {
     pub compiled: u64,
     /// Whether it is about a type that is part of the kernel's ABI, or of a protocol.
     pub is_stable: bool,
+    /// Whether its field is read as a bit-field, of which any size fits.
+    pub is_bit_field: bool,
 }
 
 /// An object that is ready to be compared or replayed.
@@ -76,6 +78,7 @@ impl<'a> Subject<'a> {
                 insn.core = None;
             }
         }
+        mark_bit_fields(&mut relocations);
         let mut varied = module.clone();
         insns_mut(&mut varied).for_each(vary_operand);
         let code = |module| Code::from_module(module).map_err(|cause| unusable(&cause));
@@ -167,8 +170,21 @@ fn relocation(object: &Object, core: CoreId, op: Op) -> Option<Relocation> {
             } => imm as u64 & width.mask(),
             _ => 0,
         },
+        is_bit_field: false,
         is_stable: STABLE.split(' ').any(|name| name == root),
     })
+}
+
+fn mark_bit_fields(relocations: &mut [Relocation]) {
+    // A name is the kind of record, and then the field.
+    let field = |it: &Relocation| it.name.split_once(' ').map(|(_, field)| field.to_owned());
+    let shifts = relocations
+        .iter()
+        .filter(|it| it.kind == CoreKind::FieldLeftShift);
+    let fields: FxHashSet<_> = shifts.map(field).collect();
+    for relocation in relocations {
+        relocation.is_bit_field = fields.contains(&field(relocation));
+    }
 }
 
 /// Makes an instruction that only yields a record's value ask the world for it, so that the search

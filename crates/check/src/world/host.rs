@@ -5,7 +5,7 @@ use bpfhone_program::{
 };
 use bpfhone_vm::{Host, Processor, Reply};
 
-use super::{Comparison, Stop, World};
+use super::{Comparison, Jump, Stop, World};
 use crate::expression::Traced;
 use crate::subject::Action;
 
@@ -42,6 +42,24 @@ impl Host for World<'_> {
         let Some(Action::Op(op)) = self.subject.sites.get(pc).map(|site| &site.action) else {
             return;
         };
+        match *op {
+            Op::Alu {
+                op: AluOp::Mov,
+                dst,
+                src: Operand::Reg(src),
+                ..
+            } => {
+                self.sources[dst.index()] = self.sources[src.index()];
+            }
+            Op::Alu {
+                op: AluOp::Mov,
+                dst,
+                ..
+            }
+            | Op::Load { dst, .. } => self.sources[dst.index()] = pc as u32,
+            Op::Call(_) | Op::PacketLoad { .. } => self.sources[0] = pc as u32,
+            _ => {}
+        }
         let traced = |reg: Reg| Traced {
             value: registers[reg.index()],
             origin: self.origins[reg.index()],
@@ -113,6 +131,9 @@ impl Host for World<'_> {
             _ => return Ok(value),
         };
         self.origins[dst.index()] = loaded.origin;
+        if let Some(position) = self.packet.position(address) {
+            self.sources[dst.index()] = position;
+        }
         Ok(value)
     }
 
@@ -179,7 +200,13 @@ impl Host for World<'_> {
             let origins = [self.origins[compare.lhs.index()], self.origin(compare.rhs)];
             let operands = [(lhs, origins[0]), (rhs, origins[1])];
             self.comparisons.push(Comparison {
-                pc,
+                jump: Jump {
+                    pc: pc as u32,
+                    source: self
+                        .packet
+                        .position(lhs)
+                        .unwrap_or(self.sources[compare.lhs.index()]),
+                },
                 operands: operands.map(|(value, origin)| Traced { value, origin }),
                 taken,
             });

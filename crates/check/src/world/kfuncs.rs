@@ -49,14 +49,23 @@ impl World<'_> {
         let Some(Type::Function { result, parameters }) = prototype.map(|id| types.get(id)) else {
             return Ok(self.unknown_call(name, arguments));
         };
-        let mut callback = None;
+        let (mut callback, mut buffers) = (None, Vec::new());
         self.effects.begin("call ", name, self.pc);
         self.effects.punctuate("(");
-        for (index, (parameter, Traced { value, .. })) in parameters.zip(arguments).enumerate() {
+        let parameters: Vec<_> = parameters.zip(arguments.map(|it| it.value)).collect();
+        for (index, &(parameter, value)) in parameters.iter().enumerate() {
             self.effects.punctuate(if index == 0 { "" } else { ", " });
             callback = callback.or(processor.code().function_at(value));
             match visible_pointee(types, parameter.type_id) {
-                Some(size) if is_stack(value) => self.show(value, size.into())?,
+                Some(size) if is_stack(value) => {
+                    // A number after a pointer may say that only a part of the struct is there.
+                    let given = parameters.get(index + 1).filter(|(next, _)| {
+                        matches!(types.get(next.type_id), Type::Integer { .. })
+                    });
+                    let size = given.map_or(size, |&(_, given)| size.min(given as u32));
+                    self.show(value, size.into())?;
+                    buffers.push((value, size.into()));
+                }
                 _ => {
                     let size = size_of_number(types, parameter.type_id);
                     self.record_value(processor, value & size.mask());
@@ -64,6 +73,12 @@ impl World<'_> {
             }
         }
         self.effects.punctuate(")");
+        // Nothing says whether it writes to them, so it may.
+        for (buffer, size) in buffers {
+            let output = self.next("output of ", name);
+            let output = self.region(output);
+            self.copy(buffer, output, size)?;
+        }
         if let Some(callback) = callback {
             self.call_later(processor, name, callback)?;
         }

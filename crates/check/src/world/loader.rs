@@ -74,9 +74,10 @@ impl World<'_> {
             CoreKind::FieldOffset | CoreKind::TypeSize if !relocation.is_stable => {
                 compiled.wrapping_add(self.displacement(relocation)).into()
             }
-            // A larger field would overflow the buffer that it is read into.
-            CoreKind::FieldSize if matches!(compiled, 2 | 4 | 8) && !relocation.is_stable => {
-                let is_legal = |size: &u64| size.is_power_of_two() && *size <= compiled;
+            CoreKind::FieldSize if matches!(compiled, 1 | 2 | 4 | 8) && !relocation.is_stable => {
+                // Any other field, if it were larger, would overflow the buffer that it is read into.
+                let largest = if relocation.is_bit_field { 8 } else { compiled };
+                let is_legal = |size: &u64| size.is_power_of_two() && *size <= largest;
                 let fit = |word| Some(word).filter(is_legal).unwrap_or(compiled);
                 self.fitted(place, Usually::Few, 15, fit)
             }

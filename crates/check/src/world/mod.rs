@@ -44,12 +44,29 @@ pub enum Stop {
     Thrown,
 }
 
+/// A conditional jump, with one source of its operand. A test of the protocol after two VLAN tags
+/// is then another than after one, and gets covered for each.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Jump {
+    pub pc: u32,
+    /// What the left operand goes back to: a position in the packet, or else the slot of a load, a
+    /// constant or a call.
+    pub source: u32,
+}
+
 /// One execution of a conditional jump.
 #[derive(Clone, Copy)]
 pub struct Comparison {
-    pub pc: usize,
+    pub jump: Jump,
     pub operands: [Traced; 2],
     pub taken: bool,
+}
+
+impl Comparison {
+    /// Whether an operand came from the input.
+    pub fn is_steerable(&self) -> bool {
+        self.operands.iter().any(|operand| operand.origin != 0)
+    }
 }
 
 /// All that a run did.
@@ -126,6 +143,8 @@ struct World<'a> {
     origins: [Origin; Reg::COUNT],
     /// The same for each function that is waiting for a call to return.
     callers: Vec<[Origin; Reg::COUNT]>,
+    /// For each register, as in [`Jump::source`].
+    sources: [u32; Reg::COUNT],
     /// How many places of each name there are so far.
     counts: FxHashMap<u64, u32>,
     /// How often `may_goto` has run.
@@ -149,6 +168,7 @@ impl<'a> World<'a> {
             comparisons: Vec::new(),
             origins: [0; Reg::COUNT],
             callers: Vec::new(),
+            sources: [0; Reg::COUNT],
             counts: FxHashMap::default(),
             laps: 0,
             pc: 0,
@@ -224,7 +244,7 @@ impl<'a> World<'a> {
     ) -> Traced {
         let address = self.label(place, true);
         let value = fit(self.memory.made_up(address, usually));
-        self.memory.expressions.word(address, value, free)
+        self.memory.expressions.number(address, value, free)
     }
 
     /// A made-up number from zero to `most`.

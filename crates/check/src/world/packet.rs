@@ -47,6 +47,13 @@ impl Packet {
         self.context != Context::Other && address.abs_diff(PACKET) < VICINITY
     }
 
+    /// Tells apart the places in the headers, for [`Jump::source`](super::Jump::source).
+    pub fn position(&self, address: u64) -> Option<u32> {
+        const HEADERS: u64 = 160;
+        self.is_near(address)
+            .then(|| !(address.wrapping_sub(self.start).min(HEADERS) as u32))
+    }
+
     /// Refuses what the verifier would.
     #[inline]
     pub fn check(&self, address: u64, size: u64) -> Result<(), Stop> {
@@ -64,7 +71,13 @@ impl World<'_> {
         if context == Context::Other {
             return Packet::default();
         }
-        let fit = |word: u64| word.clamp(SHORTEST_PACKET, LONGEST_PACKET);
+        // A socket buffer need not start with a link header.
+        let shortest = if context == Context::Xdp {
+            SHORTEST_PACKET
+        } else {
+            0
+        };
+        let fit = |word: u64| word.clamp(shortest, LONGEST_PACKET);
         let length = self.fitted(Place::PACKET_LENGTH, Usually::Length, 0x3fff, fit);
         let [paged, metadata] =
             [("paged length", 0x1fff), ("metadata length", 63)].map(|(name, most)| match context {
