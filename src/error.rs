@@ -1,10 +1,10 @@
-//! Why there is no optimized object.
+//! Why a job was not done.
 
 use std::fmt::Display;
 
 use crate::Report;
 
-/// Why there is no optimized object. The texts are for people, and may change.
+/// Why a job was not done. The texts are for people, and may change.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -35,6 +35,29 @@ pub enum Error {
     /// A program loaded before and does not now. [`Report::regressions`] has the details.
     #[error("{}", describe_regressions(.0))]
     Regression(Box<Report>),
+    /// A [`MapsFile`](crate::MapsFile) is malformed, or does not fit the object.
+    #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
+    InvalidMaps {
+        /// The file's name.
+        path: std::path::PathBuf,
+        /// The map, the entry and the field at fault, and the cause.
+        reason: String,
+    },
+    /// The executor lacks something that the program or a packet needs, or privileges.
+    #[error("cannot run: {reason}")]
+    #[non_exhaustive]
+    CannotRun {
+        /// The cause.
+        reason: String,
+    },
+    /// A program made a bad access, or spent its budget of instructions.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    ProgramFault {
+        /// The packet, the instruction and its source line, and the cause.
+        reason: String,
+    },
     /// bpfhone could not encode its own result.
     #[error("{reason}; this is a bug in bpfhone")]
     #[non_exhaustive]
@@ -54,6 +77,11 @@ impl Error {
     pub(crate) fn invalid_setting(cause: impl Display) -> Self {
         let reason = cause.to_string();
         Self::InvalidSetting { reason }
+    }
+
+    pub(crate) fn cannot_run(cause: impl Display) -> Self {
+        let reason = cause.to_string();
+        Self::CannotRun { reason }
     }
 
     pub(crate) fn internal(cause: impl Display) -> Self {

@@ -13,6 +13,7 @@
 //! ```
 //!
 //! [`Optimizer`] has the settings. [`Optimizer::verify`] also asks the running kernel.
+//! [`Runner`] runs a program on packets.
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
@@ -28,6 +29,7 @@ mod load_settings;
 mod optimizer;
 mod pass;
 mod report;
+mod run;
 mod target;
 mod verification;
 
@@ -45,5 +47,6 @@ pub use load_settings::{LoadSettings, Loader};
 pub use optimizer::{Goal, Optimized, Optimizer};
 pub use pass::Pass;
 pub use report::{FunctionReport, PassReport, Report, SkippedRewrite};
+pub use run::{Executor, MapsFile, PacketOutcome, RunReport, Runner, Session, Step, Verdict};
 pub use target::{Arch, KernelVersion};
 pub use verification::{Figures, Load, Outcome, ProgramVerification, Rejection, Verification};

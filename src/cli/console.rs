@@ -17,6 +17,24 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 /// Raised when a field is removed or changes its meaning, but not when one is added.
 const JSON_VERSION: u32 = 1;
 
+/// The fields of `body`, after the format's version.
+fn versioned(body: &impl Serialize) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Document<T> {
+        version: u32,
+        #[serde(flatten)]
+        body: T,
+    }
+    let version = JSON_VERSION;
+    Document { version, body }
+}
+
+/// Writes a document as one line of a file.
+pub fn write_json_line(out: &mut dyn Write, body: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(HardenedJson(out), &versioned(body))?;
+    out.write_all(b"\n")
+}
+
 /// Standard output and standard error.
 pub struct Console<'a> {
     /// Whether standard output is to hold one JSON document and nothing else.
@@ -69,15 +87,7 @@ impl<'a> Console<'a> {
 
     /// Prints the fields of `body` as a document, after the format's version.
     pub fn json(&mut self, body: &impl Serialize) {
-        #[derive(Serialize)]
-        struct Document<T> {
-            version: u32,
-            #[serde(flatten)]
-            body: T,
-        }
-        let version = JSON_VERSION;
-        let document = Document { version, body };
-        let written = serde_json::to_writer_pretty(HardenedJson(self.stdout), &document);
+        let written = serde_json::to_writer_pretty(HardenedJson(self.stdout), &versioned(body));
         self.stdout_error = written.err().map(io::Error::from);
         self.blank_line();
     }

@@ -24,6 +24,10 @@ enum Kind {
     Usage,
     Io,
     InvalidObject,
+    InvalidCapture,
+    InvalidMaps,
+    CannotRun,
+    ProgramFault,
     NoPrivileges,
     CannotVerify,
     Regression,
@@ -53,6 +57,11 @@ impl Failure {
         let kind = match error {
             Error::InvalidObject { .. } => Kind::InvalidObject,
             Error::InvalidSetting { .. } => Kind::Usage,
+            Error::InvalidMaps { path, reason, .. } => {
+                return Self::about(path, Kind::InvalidMaps, reason.clone());
+            }
+            Error::CannotRun { .. } => Kind::CannotRun,
+            Error::ProgramFault { .. } => Kind::ProgramFault,
             Error::NoPrivileges => Kind::NoPrivileges,
             Error::CannotVerify { .. } => Kind::CannotVerify,
             Error::Regression(_) => Kind::Regression,
@@ -63,6 +72,10 @@ impl Failure {
 
     pub fn invalid_object(file: &Path, cause: impl Display) -> Self {
         Self::about(file, Kind::InvalidObject, cause.to_string())
+    }
+
+    pub fn invalid_capture(file: &Path, cause: impl Display) -> Self {
+        Self::about(file, Kind::InvalidCapture, cause.to_string())
     }
 
     pub fn cannot_read(file: &Path, cause: &io::Error) -> Self {
@@ -97,7 +110,7 @@ impl Failure {
         let text = place.unwrap_or_default() + &self.message;
         console.diagnostic(BAD.bold(), "error: ", &text);
         match self.kind {
-            Kind::Regression => Status::Finding,
+            Kind::Regression | Kind::ProgramFault => Status::Finding,
             _ => Status::BadInput,
         }
     }

@@ -18,17 +18,23 @@ pub fn read_object(path: &Path) -> Result<Object, Failure> {
 /// The contents of `path`, or enough of them to show that it is no object. `-` is standard input.
 pub fn read(path: &Path) -> Result<Vec<u8>, Failure> {
     let failed = |cause| Failure::cannot_read(path, &cause);
-    if path.as_os_str() == "-" {
-        if io::stdin().is_terminal() {
-            return Err(Failure::usage(path, "standard input is a terminal"));
-        }
-        return read_bounded(io::stdin().lock()).map_err(failed);
-    }
-    let file = File::open(path).map_err(failed)?;
-    if file.metadata().map_err(failed)?.len() > MAX_BYTES {
+    let source = open(path)?;
+    if path.as_os_str() != "-" && path.metadata().map_err(failed)?.len() > MAX_BYTES {
         return Err(Failure::invalid_object(path, ReadError::TooLarge));
     }
-    read_bounded(file).map_err(failed)
+    read_bounded(source).map_err(failed)
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path) -> Result<Box<dyn Read>, Failure> {
+    if path.as_os_str() != "-" {
+        let file = File::open(path).map_err(|cause| Failure::cannot_read(path, &cause))?;
+        return Ok(Box::new(file));
+    }
+    if io::stdin().is_terminal() {
+        return Err(Failure::usage(path, "standard input is a terminal"));
+    }
+    Ok(Box::new(io::stdin().lock()))
 }
 
 /// A device or a pipe may be endless, so this stops once the parser is sure to refuse the bytes.

@@ -7,9 +7,11 @@ mod disasm;
 mod failure;
 mod input;
 mod listing;
+mod maps;
 mod optimize;
 mod output;
 mod passes;
+mod run;
 mod summary;
 mod table;
 
@@ -45,6 +47,8 @@ struct Arguments {
 enum Command {
     /// Rewrite an object into a smaller one that loads and behaves the same
     Optimize(Box<optimize::Arguments>),
+    /// Run a program on a capture, in the interpreter or the kernel
+    Run(Box<run::Arguments>),
     /// List the passes, in the order in which they run
     Passes,
     /// Disassemble an object, with its source lines
@@ -88,6 +92,7 @@ impl Command {
     fn run(&self, optimizer: Optimizer, console: &mut Console) -> Result<Status, Failure> {
         match self {
             Self::Optimize(arguments) => optimize::run(arguments, optimizer, console),
+            Self::Run(arguments) => run::run(arguments, console),
             Self::Passes => Ok(passes::run(console)),
             Self::Disasm(arguments) => disasm::run(arguments, console),
             Self::Diff(arguments) => diff::run(arguments, console),

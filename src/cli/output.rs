@@ -1,9 +1,11 @@
-//! Writes the output object. A file is replaced whole or not at all.
+//! Writes output files. A file is replaced whole or not at all.
 
 use std::fmt;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 use super::console::Console;
 use super::failure::Failure;
@@ -22,7 +24,7 @@ impl<'a> Output<'a> {
     pub fn choose(path: &'a Path, console: &mut Console) -> Result<Self, Failure> {
         let is_stdout = path.as_os_str() == "-" || is_stdout(path);
         if is_stdout && console.wants_json {
-            let message = "--json needs standard output; name a file for the object";
+            let message = "--json needs standard output; name a file for this output";
             return Err(Failure::usage(path, message));
         }
         if is_stdout && io::stdout().is_terminal() {
@@ -35,20 +37,91 @@ impl<'a> Output<'a> {
 
     /// On failure, a regular file that was there is as it was.
     pub fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
-        let path = self.path;
-        let written = if self.is_stdout {
-            let mut stdout = io::stdout().lock();
-            stdout.write_all(bytes).and_then(|()| stdout.flush())
-        } else {
-            match fs::metadata(path) {
-                // A directory fails here.
-                Ok(existing) if is_stream(path, &existing) => fs::write(path, bytes),
-                Ok(existing) => replace(path, Some(&existing), bytes),
-                Err(cause) if cause.kind() == ErrorKind::NotFound => replace(path, None, bytes),
-                Err(cause) => Err(cause),
+        let mut draft = self.open()?;
+        (draft.write_all(bytes)).map_err(|cause| Failure::cannot_write(self.path, &cause))?;
+        draft.commit()
+    }
+
+    /// Starts an output that is written piece by piece.
+    pub fn open(&self) -> Result<Draft, Failure> {
+        if self.is_stdout {
+            return Ok(Draft::new(self.path, Box::new(io::stdout()), None));
+        }
+        Draft::open(self.path)
+    }
+}
+
+/// An output being written. A regular file is not touched until [`Self::commit`].
+pub struct Draft {
+    path: PathBuf,
+    sink: BufWriter<Box<dyn Write>>,
+    /// The temporary file, and the one that it is to replace.
+    replacement: Option<(NamedTempFile, PathBuf)>,
+}
+
+impl Draft {
+    fn new(
+        path: &Path,
+        sink: Box<dyn Write>,
+        replacement: Option<(NamedTempFile, PathBuf)>,
+    ) -> Self {
+        Self {
+            path: path.to_owned(),
+            sink: BufWriter::with_capacity(1 << 16, sink),
+            replacement,
+        }
+    }
+
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let opened = match fs::metadata(path) {
+            // A directory fails here.
+            Ok(existing) if is_stream(path, &existing) => {
+                File::create(path).map(|file| Self::new(path, Box::new(file), None))
             }
+            Ok(existing) => Self::replacing(path, Some(&existing)),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Self::replacing(path, None),
+            Err(cause) => Err(cause),
         };
-        written.map_err(|cause| Failure::cannot_write(path, &cause))
+        opened.map_err(|cause| Failure::cannot_write(path, &cause))
+    }
+
+    fn replacing(path: &Path, existing: Option<&Metadata>) -> io::Result<Self> {
+        let target = link_chain(path).last().unwrap_or_default();
+        let temporary = temporary_for(&target, existing)?;
+        let sink = Box::new(temporary.as_file().try_clone()?);
+        Ok(Self::new(path, sink, Some((temporary, target))))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Does all that can fail for lack of space, so that several files are replaced together.
+    pub fn sync(&mut self) -> Result<(), Failure> {
+        let synced = self.sink.flush().and_then(|()| match &self.replacement {
+            Some((temporary, _)) => temporary.as_file().sync_all(),
+            None => Ok(()),
+        });
+        synced.map_err(|cause| Failure::cannot_write(&self.path, &cause))
+    }
+
+    pub fn commit(mut self) -> Result<(), Failure> {
+        self.sync()?;
+        if let Some((temporary, target)) = self.replacement {
+            let persisted = temporary.persist(target);
+            persisted.map_err(|failed| Failure::cannot_write(&self.path, &failed.error))?;
+        }
+        Ok(())
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
     }
 }
 
@@ -75,9 +148,8 @@ fn is_stream(path: &Path, existing: &Metadata) -> bool {
     !existing.is_file() || link_chain(path).any(is_descriptor)
 }
 
-fn replace(path: &Path, existing: Option<&Metadata>, bytes: &[u8]) -> io::Result<()> {
-    let path = link_chain(path).last().unwrap_or_default();
-    let directory = directory_of(&path);
+fn temporary_for(path: &Path, existing: Option<&Metadata>) -> io::Result<NamedTempFile> {
+    let directory = directory_of(path);
     // Opened as any new file is, so that the umask decides its mode.
     let temporary = tempfile::Builder::new()
         .prefix(".bpfhone-")
@@ -91,10 +163,7 @@ fn replace(path: &Path, existing: Option<&Metadata>, bytes: &[u8]) -> io::Result
         keep_owner(file, existing);
         file.set_permissions(existing.permissions())?;
     }
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    temporary.persist(path)?;
-    Ok(())
+    Ok(temporary)
 }
 
 fn directory_of(path: &Path) -> &Path {

@@ -1,0 +1,225 @@
+//! `bpfhone run`
+
+mod results;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use bpfhone::{Executor, PacketOutcome, RunReport, Runner, Session};
+use bpfhone_workload::{CaptureError, CaptureReader};
+use serde::Serialize;
+
+use self::results::Results;
+use super::console::{Console, DOUBTFUL, PLAIN, counted, write_json_line};
+use super::failure::{Failure, Status};
+use super::output::{Draft, Output};
+use super::table::{Align, Table};
+use super::{input, maps};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The eBPF object, or - for standard input
+    #[arg(value_name = "OBJ")]
+    input: PathBuf,
+    /// The Ethernet frames to run it on, as pcap or pcapng, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    pcap: PathBuf,
+    /// What the maps hold: a dump by bpftool, or fields by name; may be repeated
+    #[arg(long, value_name = "[MAP=]FILE")]
+    maps: Vec<maps::Argument>,
+    /// The program to run, if the object has several
+    #[arg(long, value_name = "NAME")]
+    program: Option<String>,
+    /// Run it as this type, whatever its section is called
+    #[arg(long = "type", value_name = "xdp|tc|action|socket")]
+    program_type: Option<String>,
+    /// The interpreter, or the running kernel, which needs root
+    #[arg(long, value_name = "vm|kernel", default_value = "vm")]
+    executor: Executor,
+    /// Write a pcap for each verdict, and the final maps, into this directory
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Write the code that each packet ran, a line of JSON each, or - for standard output
+    #[arg(long, value_name = "FILE")]
+    paths: Option<PathBuf>,
+    /// Stop when one packet has taken this many instructions [default: 100000000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    budget: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    input: String,
+    capture: String,
+    #[serde(flatten)]
+    report: &'a RunReport,
+    truncated_packets: u64,
+    outputs: Vec<String>,
+}
+
+pub fn run(arguments: &Arguments, console: &mut Console) -> Result<Status, Failure> {
+    arguments.check_files()?;
+    let paths = arguments.paths.as_deref();
+    let paths = paths
+        .map(|path| Output::choose(path, console))
+        .transpose()?;
+    let mut session = arguments.start()?;
+    let capture = CaptureReader::new(input::open(&arguments.pcap)?);
+    let mut capture = capture.map_err(|cause| bad_capture(&arguments.pcap, cause))?;
+    let mut results = arguments.out.as_deref().map(Results::create).transpose()?;
+    let mut paths = paths.map(|output| output.open()).transpose()?;
+
+    let (mut truncated_packets, mut first_truncated) = (0, None);
+    while let Some(packet) = (capture.next_packet()).map_err(|e| bad_capture(&arguments.pcap, e))? {
+        let outcome = session.run(packet.data, packet.time);
+        let outcome = outcome.map_err(|error| Failure::new(&arguments.input, &error))?;
+        let number = session.report().packets;
+        if packet.is_truncated {
+            truncated_packets += 1;
+            first_truncated.get_or_insert(number);
+        }
+        if let Some(results) = &mut results {
+            results.add(packet.time, &outcome)?;
+        }
+        with_paths(&mut paths, |draft| write_path(draft, number, &outcome))?;
+    }
+    with_paths(&mut paths, Draft::flush)?;
+
+    let mut drafts = match &mut results {
+        Some(results) => results.finish(&mut session)?,
+        None => Vec::new(),
+    };
+    drafts.extend(paths);
+    let outputs = drafts
+        .iter()
+        .map(|draft| draft.path().display().to_string());
+    let document = Document {
+        input: arguments.input.display().to_string(),
+        capture: arguments.pcap.display().to_string(),
+        report: session.report(),
+        truncated_packets,
+        outputs: outputs.filter(|path| path != "-").collect(),
+    };
+    drafts.iter_mut().try_for_each(Draft::sync)?;
+    drafts.into_iter().try_for_each(Draft::commit)?;
+
+    if console.wants_json {
+        console.json(&document);
+    } else {
+        print(&document, console);
+    }
+    if let Some(first) = first_truncated {
+        let count = counted(truncated_packets as usize, "packet");
+        let text = format!(
+            "the capture lacks the end of {count} (first: packet {first}); zeroes were used"
+        );
+        console.diagnostic(DOUBTFUL.bold(), "warning: ", &text);
+    }
+    Ok(Status::Success)
+}
+
+impl Arguments {
+    fn start(&self) -> Result<Session, Failure> {
+        let object = input::read(&self.input)?;
+        let mut runner = (Runner::new().executor(self.executor)).record_paths(self.paths.is_some());
+        if let Some(name) = &self.program {
+            runner = runner.program(name);
+        }
+        if let Some(program_type) = &self.program_type {
+            runner = runner.program_type(program_type);
+        }
+        if let Some(budget) = self.budget {
+            runner = runner.budget(budget);
+        }
+        for file in &self.maps {
+            runner = runner.maps(file.read()?);
+        }
+        (runner.start(&object)).map_err(|error| Failure::new(&self.input, &error))
+    }
+
+    /// No output may destroy an input, but the final maps may replace those that they grew from.
+    fn check_files(&self) -> Result<(), Failure> {
+        let maps = self.maps.iter().map(|file| &file.path);
+        let inputs: Vec<_> = [&self.input, &self.pcap].into_iter().chain(maps).collect();
+        if inputs.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
+            return Err(Failure::usage(
+                "-".as_ref(),
+                "only one file can be standard input",
+            ));
+        }
+        let inputs: Vec<_> = inputs
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .collect();
+        let captures = self
+            .out
+            .iter()
+            .flat_map(|directory| Results::captures(directory));
+        let is_input = |path: &PathBuf| {
+            path.is_file() && path.canonicalize().is_ok_and(|path| inputs.contains(&path))
+        };
+        match captures.chain(self.paths.clone()).find(is_input) {
+            Some(path) => Err(Failure::usage(
+                &path,
+                "it is an input, and an output would replace it",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn bad_capture(path: &Path, cause: CaptureError) -> Failure {
+    match cause {
+        CaptureError::Io(cause) => Failure::cannot_read(path, &cause),
+        _ => Failure::invalid_capture(path, cause),
+    }
+}
+
+/// A reader that left early, as `head` does, is fine, and gets no more.
+fn with_paths(
+    paths: &mut Option<Draft>,
+    write: impl FnOnce(&mut Draft) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let Some(draft) = paths else { return Ok(()) };
+    match write(draft) {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => *paths = None,
+        result => result.map_err(|cause| Failure::cannot_write(draft.path(), &cause))?,
+    }
+    Ok(())
+}
+
+fn write_path(out: &mut dyn Write, packet: u64, outcome: &PacketOutcome) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        packet: u64,
+        #[serde(flatten)]
+        outcome: &'a PacketOutcome,
+    }
+    write_json_line(out, &Line { packet, outcome })
+}
+
+fn print(document: &Document<'_>, console: &mut Console) {
+    let report = document.report;
+    let mut heading = format!(
+        "{}: {}",
+        report.program,
+        counted(report.packets as usize, "packet")
+    );
+    if let Some(total) = report.instructions_executed.filter(|_| report.packets > 0) {
+        let mean = total as f64 / report.packets as f64;
+        heading += &format!(", {total} instructions executed ({mean:.1} a packet)");
+    }
+    console.line(PLAIN, &heading);
+    if report.packets > 0 {
+        let mut table = Table::new([("verdict", Align::Left), ("packets", Align::Right)]);
+        for (verdict, count) in &report.verdicts {
+            table.row(PLAIN, [&verdict.to_string(), &count.to_string()]);
+        }
+        console.blank_line();
+        table.print(console);
+    }
+    if !document.outputs.is_empty() {
+        console.blank_line();
+        console.line(PLAIN, &format!("wrote {}", document.outputs.join(", ")));
+    }
+}

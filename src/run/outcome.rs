@@ -1,0 +1,149 @@
+//! What a program did with packets.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bpfhone_program::ProgramKind;
+use serde::{Serialize, Serializer};
+
+use super::Executor;
+
+/// What a program's result means. It prints and serializes as its name in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// `XDP_PASS`, `TC_ACT_OK`, or any result but zero of a socket filter.
+    Pass,
+    /// `XDP_DROP`, `TC_ACT_SHOT`, or zero from a socket filter.
+    Drop,
+    /// `XDP_TX`
+    Tx,
+    /// `XDP_REDIRECT` or `TC_ACT_REDIRECT`
+    Redirect,
+    /// `XDP_ABORTED`
+    Aborted,
+    /// `TC_ACT_UNSPEC`
+    Unspec,
+    /// `TC_ACT_RECLASSIFY`
+    Reclassify,
+    /// `TC_ACT_PIPE`
+    Pipe,
+    /// `TC_ACT_STOLEN`
+    Stolen,
+    /// `TC_ACT_QUEUED`
+    Queued,
+    /// `TC_ACT_REPEAT`
+    Repeat,
+    /// `TC_ACT_TRAP`
+    Trap,
+    /// A result that has no name for the program's type.
+    Invalid,
+}
+
+impl Verdict {
+    /// `None` for a type of program that does not run on packets.
+    pub(super) fn of(kind: ProgramKind, result: u32) -> Option<Self> {
+        use Verdict::*;
+        let by_number: &[Self] = match (kind, result) {
+            (ProgramKind::SocketFilter, 0) => return Some(Drop),
+            (ProgramKind::SocketFilter, _) => return Some(Pass),
+            (ProgramKind::Xdp, _) => &[Aborted, Drop, Pass, Tx, Redirect],
+            (ProgramKind::SchedCls | ProgramKind::SchedAct, u32::MAX) => return Some(Unspec),
+            (ProgramKind::SchedCls | ProgramKind::SchedAct, _) => &[
+                Pass, Reclassify, Drop, Pipe, Stolen, Queued, Repeat, Redirect, Trap,
+            ],
+            _ => return None,
+        };
+        Some(by_number.get(result as usize).copied().unwrap_or(Invalid))
+    }
+
+    /// Every verdict.
+    pub fn all() -> impl Iterator<Item = Self> {
+        use Verdict::*;
+        [
+            Pass, Drop, Tx, Redirect, Aborted, Unspec, Reclassify, Pipe, Stolen, Queued, Repeat,
+            Trap, Invalid,
+        ]
+        .into_iter()
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Serialize for Verdict {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What a program did with one packet. It serializes without the packet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PacketOutcome {
+    /// What the result means.
+    pub verdict: Verdict,
+    /// The low half of `r0`.
+    pub return_value: u32,
+    /// The packet as the program left it.
+    #[serde(skip)]
+    pub packet: Vec<u8>,
+    /// How many instructions ran. The kernel does not say.
+    pub instructions_executed: Option<u64>,
+    /// The code that ran, if [`Runner::record_paths`](crate::Runner::record_paths) asked for it.
+    /// It ends after 1,048,576 instructions.
+    pub path: Vec<Step>,
+}
+
+/// Instructions of one source line that ran one after the other.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The function that holds them.
+    pub function: String,
+    /// The slot of the first, as `bpfhone disasm` numbers them.
+    pub first_slot: usize,
+    /// The slot of the last.
+    pub last_slot: usize,
+    /// The line's number, if the object has BTF.
+    pub line: Option<u32>,
+}
+
+/// The totals of a [`Session`](crate::Session). They serialize to the fields of `bpfhone run --json`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RunReport {
+    /// The program's name.
+    pub program: String,
+    /// What ran it.
+    pub executor: Executor,
+    /// How many packets it ran on.
+    pub packets: u64,
+    /// How many got each verdict that occurred.
+    pub verdicts: BTreeMap<Verdict, u64>,
+    /// How many instructions ran in all; a 64-bit load counts once. The kernel does not say.
+    pub instructions_executed: Option<u64>,
+}
+
+impl RunReport {
+    pub(super) fn new(program: String, executor: Executor) -> Self {
+        Self {
+            program,
+            executor,
+            packets: 0,
+            verdicts: BTreeMap::new(),
+            instructions_executed: (executor == Executor::Vm).then_some(0),
+        }
+    }
+
+    pub(super) fn count(&mut self, outcome: &PacketOutcome) {
+        self.packets += 1;
+        *self.verdicts.entry(outcome.verdict).or_default() += 1;
+        if let Some(total) = &mut self.instructions_executed {
+            *total += outcome.instructions_executed.unwrap_or(0);
+        }
+    }
+}
