@@ -176,7 +176,7 @@ pub fn holds_data(map: &Map) -> bool {
     (is_plain || is_device_index) && !definition.is_read_only()
 }
 
-fn on_every_cpu(map: &Map, value: &[u8]) -> Vec<u8> {
+pub fn on_every_cpu(map: &Map, value: &[u8]) -> Vec<u8> {
     let mut padded = value.to_vec();
     padded.resize(value.len().next_multiple_of(8), 0);
     padded

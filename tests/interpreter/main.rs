@@ -1,0 +1,123 @@
+//! The interpreter must do what the kernel's test-run does.
+//!
+//! Both run the same object on the same packets and map entries, and must agree in verdicts,
+//! packets, contexts and maps.
+
+#![cfg(target_os = "linux")]
+
+mod helpers;
+mod pair;
+
+/// The search for packets and map entries, which has more to it than is needed here.
+#[allow(dead_code)]
+#[path = "../behaviour"]
+mod behaviour {
+    pub mod case;
+    pub mod harness;
+    pub mod scout;
+    pub mod script;
+    pub mod subject;
+    pub mod traffic;
+    pub mod world;
+}
+
+use std::{env, fs};
+
+use bpfhone_kernel::ProgramKind::{
+    BPF_PROG_TYPE_SCHED_ACT, BPF_PROG_TYPE_SCHED_CLS, BPF_PROG_TYPE_XDP,
+};
+use bpfhone_program::Object;
+use bpfhone_testkit::{Suite, can_load_programs, corpus, firewall_object, limiter_object};
+use rayon::prelude::*;
+
+use behaviour::{case, harness, scout, script, subject, traffic, world};
+use pair::{Mismatch, Pair};
+use script::Script;
+use subject::{Constants, Source, Subject};
+
+/// A program's name, and on how many cases the two sides agree.
+type Finding = (String, Result<usize, Mismatch>);
+
+/// Compares each XDP and TC program of an object that the kernel loads.
+fn examine(name: &str, bytes: &[u8]) -> Vec<Finding> {
+    let constants = &Constants::new();
+    let loader = subject::open(bytes, constants);
+    let object = &Object::parse(bytes).unwrap();
+    let examine_program = |program: &bpfhone_kernel::Program| {
+        let kind = program.program_type.as_ref()?.kind();
+        let kinds = [
+            BPF_PROG_TYPE_XDP,
+            BPF_PROG_TYPE_SCHED_CLS,
+            BPF_PROG_TYPE_SCHED_ACT,
+        ];
+        let source = Source {
+            object,
+            module: object.module(),
+            program: &program.name,
+            kind: kinds.contains(&kind).then_some(kind)?,
+            constants,
+        };
+        let script = Script::find(source, &Subject::load(source).ok()?);
+        let result = Pair::load(source).play(&script.cases);
+        // The kernel loads some programs that it does not test-run.
+        (result != Ok(0)).then(|| (format!("{name}: {}", program.name), result))
+    };
+    loader
+        .programs()
+        .iter()
+        .filter_map(examine_program)
+        .collect()
+}
+
+/// Fails on any difference. Returns how many programs agree, and how many need a real kernel.
+fn compare(objects: Vec<(String, Vec<u8>)>) -> (usize, usize) {
+    let findings: Vec<_> = pair::threads().install(|| {
+        let objects = objects.par_iter();
+        objects
+            .flat_map_iter(|(name, bytes)| examine(name, bytes))
+            .collect()
+    });
+    let (mut equal, mut cases, mut lacking, mut differences) = (0, 0, 0, String::new());
+    for (name, result) in findings {
+        match result {
+            Ok(count) => (equal, cases) = (equal + 1, cases + count),
+            Err(Mismatch::Lacks(need)) => {
+                lacking += 1;
+                println!("{name} needs {need}");
+            }
+            Err(Mismatch::Differs(how)) => differences += &format!("{name}: {how}\n"),
+        }
+    }
+    println!("{equal} programs are equal on {cases} cases; {lacking} need more");
+    assert!(differences.is_empty(), "\n{differences}");
+    (equal, lacking)
+}
+
+#[test]
+fn the_corpus_runs_as_in_the_kernel() {
+    let Some(corpus) = corpus().filter(|_| can_load_programs()) else {
+        return;
+    };
+    let objects = match env::var("BPFHONE_SELFTESTS") {
+        Ok(_) => corpus.suite(Suite::Selftests),
+        Err(_) => corpus.objects(),
+    };
+    let (equal, lacking) = compare(
+        objects
+            .iter()
+            .map(|it| (it.to_string(), it.read()))
+            .collect(),
+    );
+    assert!(equal >= 200 && equal >= 9 * lacking);
+}
+
+#[test]
+fn the_examples_run_as_in_the_kernel() {
+    if can_load_programs() {
+        let read = |path: std::path::PathBuf| (path.display().to_string(), fs::read(path).unwrap());
+        assert_eq!(
+            compare([firewall_object(), limiter_object()].map(read).into()),
+            (3, 0)
+        );
+    }
+}
