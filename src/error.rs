@@ -58,6 +58,13 @@ pub enum Error {
         /// The packet, the instruction and its source line, and the cause.
         reason: String,
     },
+    /// Two objects have other programs, or define a map or a variable differently.
+    #[error("the objects cannot be compared: {reason}")]
+    #[non_exhaustive]
+    Incomparable {
+        /// What differs.
+        reason: String,
+    },
     /// bpfhone could not encode its own result.
     #[error("{reason}; this is a bug in bpfhone")]
     #[non_exhaustive]
@@ -96,6 +103,14 @@ impl Error {
     ) -> Self {
         let known = known.collect::<Vec<_>>().join(", ");
         Self::invalid_setting(format!("no {what} is named `{name}`; choose from: {known}"))
+    }
+
+    pub(crate) fn from_checking(cause: bpfhone_check::Error) -> Self {
+        match cause {
+            bpfhone_check::Error::Unusable(reason) => Self::InvalidObject { reason },
+            bpfhone_check::Error::Mismatch(reason) => Self::Incomparable { reason },
+            _ => Self::invalid_setting(cause),
+        }
     }
 
     pub(crate) fn from_loading(cause: bpfhone_measure::Error) -> Self {

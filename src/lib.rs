@@ -13,7 +13,7 @@
 //! ```
 //!
 //! [`Optimizer`] has the settings. [`Optimizer::verify`] also asks the running kernel.
-//! [`Runner`] runs a program on packets.
+//! [`Runner`] runs a program on packets. [`Checker`] searches for an input on which two objects differ.
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
@@ -24,6 +24,7 @@
 #![forbid(unsafe_code)]
 
 mod blame;
+mod check;
 mod error;
 mod load_settings;
 mod optimizer;
@@ -42,6 +43,9 @@ mod cli;
 #[cfg(all(test, feature = "cli"))]
 mod fault_tests;
 
+pub use check::{
+    CheckInput, CheckOutcome, CheckReport, CheckStep, Checker, Coverage, Difference, ProgramCheck,
+};
 pub use error::Error;
 pub use load_settings::{LoadSettings, Loader};
 pub use optimizer::{Goal, Optimized, Optimizer};

@@ -26,6 +26,7 @@ enum Kind {
     InvalidObject,
     InvalidCapture,
     InvalidMaps,
+    Incomparable,
     CannotRun,
     ProgramFault,
     NoPrivileges,
@@ -60,6 +61,7 @@ impl Failure {
             Error::InvalidMaps { path, reason, .. } => {
                 return Self::about(path, Kind::InvalidMaps, reason.clone());
             }
+            Error::Incomparable { .. } => Kind::Incomparable,
             Error::CannotRun { .. } => Kind::CannotRun,
             Error::ProgramFault { .. } => Kind::ProgramFault,
             Error::NoPrivileges => Kind::NoPrivileges,

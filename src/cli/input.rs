@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bpfhone_program::{Object, ReadError};
 
@@ -13,6 +13,36 @@ const MAX_BYTES: u64 = Object::MAX_BYTES as u64;
 
 pub fn read_object(path: &Path) -> Result<Object, Failure> {
     Object::parse(&read(path)?).map_err(|cause| Failure::invalid_object(path, cause))
+}
+
+/// The bytes of an object, so that an error in them can name the file.
+pub fn read_valid(path: &Path) -> Result<Vec<u8>, Failure> {
+    let bytes = read(path)?;
+    Object::parse(&bytes).map_err(|cause| Failure::invalid_object(path, cause))?;
+    Ok(bytes)
+}
+
+/// Refuses two readers of standard input, and an output that would replace an input.
+pub fn check_distinct<'a>(
+    inputs: impl Iterator<Item = &'a PathBuf> + Clone,
+    outputs: impl IntoIterator<Item = PathBuf>,
+) -> Result<(), Failure> {
+    if inputs
+        .clone()
+        .filter(|path| path.as_os_str() == "-")
+        .count()
+        > 1
+    {
+        let message = "only one file can be standard input";
+        return Err(Failure::usage("-".as_ref(), message));
+    }
+    let inputs: Vec<_> = inputs.filter_map(|path| path.canonicalize().ok()).collect();
+    let is_input = |path: &PathBuf| {
+        path.is_file() && path.canonicalize().is_ok_and(|path| inputs.contains(&path))
+    };
+    let message = "it is an input, and an output would replace it";
+    let clash = outputs.into_iter().find(is_input);
+    clash.map_or(Ok(()), |path| Err(Failure::usage(&path, message)))
 }
 
 /// The contents of `path`, or enough of them to show that it is no object. `-` is standard input.

@@ -1,6 +1,7 @@
 //! The `bpfhone` command.
 
 mod changes;
+mod check;
 mod console;
 mod diff;
 mod disasm;
@@ -11,6 +12,7 @@ mod maps;
 mod optimize;
 mod output;
 mod passes;
+mod replay;
 mod run;
 mod summary;
 mod table;
@@ -47,6 +49,8 @@ struct Arguments {
 enum Command {
     /// Rewrite an object into a smaller one that loads and behaves the same
     Optimize(Box<optimize::Arguments>),
+    /// Search for an input on which two objects behave differently; exits 1 if there is one
+    Check(Box<check::Arguments>),
     /// Run a program on a capture, in the interpreter or the kernel
     Run(Box<run::Arguments>),
     /// List the passes, in the order in which they run
@@ -92,6 +96,7 @@ impl Command {
     fn run(&self, optimizer: Optimizer, console: &mut Console) -> Result<Status, Failure> {
         match self {
             Self::Optimize(arguments) => optimize::run(arguments, optimizer, console),
+            Self::Check(arguments) => check::run(arguments, console),
             Self::Run(arguments) => run::run(arguments, console),
             Self::Passes => Ok(passes::run(console)),
             Self::Disasm(arguments) => disasm::run(arguments, console),

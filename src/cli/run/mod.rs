@@ -14,7 +14,7 @@ use super::console::{Console, DOUBTFUL, PLAIN, counted, write_json_line};
 use super::failure::{Failure, Status};
 use super::output::{Draft, Output};
 use super::table::{Align, Table};
-use super::{input, maps};
+use super::{input, maps, replay};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,8 +22,12 @@ pub struct Arguments {
     #[arg(value_name = "OBJ")]
     input: PathBuf,
     /// The Ethernet frames to run it on, as pcap or pcapng, or - for standard input
-    #[arg(long, value_name = "FILE")]
-    pcap: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "replay")]
+    pcap: Option<PathBuf>,
+    /// Replay this input from `bpfhone check` instead, and list what the program does
+    #[arg(long = "input", value_name = "FILE")]
+    #[arg(conflicts_with_all = ["pcap", "maps", "program", "program_type", "executor", "out", "paths", "budget"])]
+    replay: Option<PathBuf>,
     /// What the maps hold: a dump by bpftool, or fields by name; may be repeated
     #[arg(long, value_name = "[MAP=]FILE")]
     maps: Vec<maps::Argument>,
@@ -58,19 +62,24 @@ struct Document<'a> {
 }
 
 pub fn run(arguments: &Arguments, console: &mut Console) -> Result<Status, Failure> {
-    arguments.check_files()?;
+    let pcap = match (&arguments.pcap, &arguments.replay) {
+        (Some(pcap), _) => pcap,
+        (None, Some(stored)) => return replay::run(&arguments.input, stored, console),
+        (None, None) => return Err(Failure::bug("neither --pcap nor --input was demanded")),
+    };
+    arguments.check_files(pcap)?;
     let paths = arguments.paths.as_deref();
     let paths = paths
         .map(|path| Output::choose(path, console))
         .transpose()?;
     let mut session = arguments.start()?;
-    let capture = CaptureReader::new(input::open(&arguments.pcap)?);
-    let mut capture = capture.map_err(|cause| bad_capture(&arguments.pcap, cause))?;
+    let capture = CaptureReader::new(input::open(pcap)?);
+    let mut capture = capture.map_err(|cause| bad_capture(pcap, cause))?;
     let mut results = arguments.out.as_deref().map(Results::create).transpose()?;
     let mut paths = paths.map(|output| output.open()).transpose()?;
 
     let (mut truncated_packets, mut first_truncated) = (0, None);
-    while let Some(packet) = (capture.next_packet()).map_err(|e| bad_capture(&arguments.pcap, e))? {
+    while let Some(packet) = (capture.next_packet()).map_err(|e| bad_capture(pcap, e))? {
         let outcome = session.run(packet.data, packet.time);
         let outcome = outcome.map_err(|error| Failure::new(&arguments.input, &error))?;
         let number = session.report().packets;
@@ -95,7 +104,7 @@ pub fn run(arguments: &Arguments, console: &mut Console) -> Result<Status, Failu
         .map(|draft| draft.path().display().to_string());
     let document = Document {
         input: arguments.input.display().to_string(),
-        capture: arguments.pcap.display().to_string(),
+        capture: pcap.display().to_string(),
         report: session.report(),
         truncated_packets,
         outputs: outputs.filter(|path| path != "-").collect(),
@@ -138,37 +147,15 @@ impl Arguments {
     }
 
     /// No output may destroy an input, but the final maps may replace those that they grew from.
-    fn check_files(&self) -> Result<(), Failure> {
+    fn check_files(&self, pcap: &PathBuf) -> Result<(), Failure> {
         let maps = self.maps.iter().map(|file| &file.path);
-        let inputs: Vec<_> = [&self.input, &self.pcap].into_iter().chain(maps).collect();
-        if inputs.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
-            return Err(Failure::usage(
-                "-".as_ref(),
-                "only one file can be standard input",
-            ));
-        }
-        let inputs: Vec<_> = inputs
-            .iter()
-            .filter_map(|path| path.canonicalize().ok())
-            .collect();
-        let captures = self
-            .out
-            .iter()
-            .flat_map(|directory| Results::captures(directory));
-        let is_input = |path: &PathBuf| {
-            path.is_file() && path.canonicalize().is_ok_and(|path| inputs.contains(&path))
-        };
-        match captures.chain(self.paths.clone()).find(is_input) {
-            Some(path) => Err(Failure::usage(
-                &path,
-                "it is an input, and an output would replace it",
-            )),
-            None => Ok(()),
-        }
+        let inputs = [&self.input, pcap].into_iter().chain(maps);
+        let captures = (self.out.iter()).flat_map(|directory| Results::captures(directory));
+        input::check_distinct(inputs, captures.chain(self.paths.clone()))
     }
 }
 
-fn bad_capture(path: &Path, cause: CaptureError) -> Failure {
+pub fn bad_capture(path: &Path, cause: CaptureError) -> Failure {
     match cause {
         CaptureError::Io(cause) => Failure::cannot_read(path, &cause),
         _ => Failure::invalid_capture(path, cause),

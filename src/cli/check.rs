@@ -1,0 +1,224 @@
+//! `bpfhone check`
+
+use std::path::{Path, PathBuf};
+
+use bpfhone::{CheckOutcome, CheckReport, Checker, Coverage, Difference, Error};
+use bpfhone_workload::CaptureReader;
+use serde::Serialize;
+
+use super::console::{BAD, Console, DOUBTFUL, FAINT, HEADING, PLAIN, counted};
+use super::failure::{Failure, Status};
+use super::output::Output;
+use super::run::bad_capture;
+use super::table::{Align, Table};
+use super::{input, maps, replay};
+
+/// The packets only start the search, so more would add little.
+const MOST_PACKETS: usize = 10_000;
+/// The file and `--json` have all of an input.
+const MOST_FACTS_SHOWN: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The original eBPF object
+    #[arg(value_name = "A.o")]
+    first: PathBuf,
+    /// The object that should behave like it
+    #[arg(value_name = "B.o")]
+    second: PathBuf,
+    /// Compare only this program or global function; may be repeated
+    #[arg(long, value_name = "NAME")]
+    program: Vec<String>,
+    /// Also try the packets of this pcap or pcapng file, and search on from them
+    #[arg(long, value_name = "FILE")]
+    pcap: Option<PathBuf>,
+    /// Also try these contents of the maps, as for `run`; may be repeated
+    #[arg(long, value_name = "[MAP=]FILE")]
+    maps: Vec<maps::Argument>,
+    /// Write the input of the first difference here, for `bpfhone run --input`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Search this many times as long
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
+    effort: u32,
+    /// Choose another search
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    first: String,
+    second: String,
+    #[serde(flatten)]
+    report: &'a CheckReport,
+}
+
+pub fn run(arguments: &Arguments, console: &mut Console) -> Result<Status, Failure> {
+    let maps = arguments.maps.iter().map(|file| &file.path);
+    let inputs = [&arguments.first, &arguments.second]
+        .into_iter()
+        .chain(&arguments.pcap);
+    input::check_distinct(inputs.chain(maps), arguments.out.clone())?;
+    let out = arguments.out.as_deref();
+    let out = out.map(|path| Output::choose(path, console)).transpose()?;
+    let first = input::read_valid(&arguments.first)?;
+    let second = input::read_valid(&arguments.second)?;
+    let report = (arguments.checker(console)?.check(&first, &second))
+        .map_err(|error| arguments.failure(&error))?;
+    let mut differences = report.programs.iter().flat_map(|it| &it.difference);
+    if let (Some(out), Some(difference)) = (&out, differences.next()) {
+        out.write(difference.input.to_json().as_bytes())?;
+    }
+    if console.wants_json {
+        console.json(&Document {
+            first: arguments.first.display().to_string(),
+            second: arguments.second.display().to_string(),
+            report: &report,
+        });
+    } else {
+        arguments.print(&report, console);
+    }
+    let has = |outcome| report.programs.iter().any(|it| it.outcome == outcome);
+    for program in &report.programs {
+        if let Some(reason) = &program.reason {
+            let text = format!("`{}` was not checked: {reason}", program.name);
+            console.diagnostic(BAD.bold(), "error: ", &text);
+        }
+    }
+    Ok(
+        match (has(CheckOutcome::Differs), has(CheckOutcome::Unchecked)) {
+            (true, _) => Status::Finding,
+            (false, true) => Status::BadInput,
+            (false, false) => Status::Success,
+        },
+    )
+}
+
+fn add_packets(
+    mut checker: Checker,
+    path: &Path,
+    console: &mut Console,
+) -> Result<Checker, Failure> {
+    let invalid = |cause| bad_capture(path, cause);
+    let mut reader = CaptureReader::new(input::open(path)?).map_err(invalid)?;
+    let mut count = 0;
+    while let Some(packet) = reader.next_packet().map_err(invalid)? {
+        if count == MOST_PACKETS {
+            let text = format!(
+                "only the first {count} packets of {} are used",
+                path.display()
+            );
+            console.diagnostic(DOUBTFUL, "note: ", &text);
+            break;
+        }
+        (checker, count) = (checker.packet(packet.data), count + 1);
+    }
+    Ok(checker)
+}
+
+/// `45 of 48 (93%)`, which is rounded down so that 100% means all.
+fn share(reached: usize, total: usize) -> String {
+    match total {
+        0 => "no branches".to_owned(),
+        _ => format!("{reached} of {total} ({}%)", 100 * reached / total),
+    }
+}
+
+impl Arguments {
+    fn checker(&self, console: &mut Console) -> Result<Checker, Failure> {
+        let mut checker = Checker::new().effort(self.effort).seed(self.seed);
+        checker = self.program.iter().fold(checker, Checker::program);
+        for maps in &self.maps {
+            checker = checker.maps(maps.read()?);
+        }
+        match &self.pcap {
+            Some(path) => add_packets(checker, path, console),
+            None => Ok(checker),
+        }
+    }
+
+    fn failure(&self, error: &Error) -> Failure {
+        match error {
+            Error::Incomparable { .. } => Failure::new(&self.second, error),
+            _ => Failure::new(&self.first, error),
+        }
+    }
+
+    fn print(&self, report: &CheckReport, console: &mut Console) {
+        let mut table = Table::new([
+            ("Program", Align::Left),
+            ("Branches of A", Align::Right),
+            ("Branches of B", Align::Right),
+            ("Inputs", Align::Right),
+            ("Result", Align::Left),
+        ]);
+        let show = |it: Coverage| share(it.branches_reached, it.branches);
+        for program in &report.programs {
+            let (style, result) = match program.outcome {
+                CheckOutcome::NoDifferenceFound => (PLAIN, "no difference found"),
+                CheckOutcome::Differs => (BAD, "differs"),
+                _ => (DOUBTFUL, "not checked"),
+            };
+            let (first, second) = (show(program.first), show(program.second));
+            let inputs = program.inputs.to_string();
+            table.row(style, [&program.name, &first, &second, &inputs, result]);
+        }
+        table.print(console);
+        console.blank_line();
+        for program in &report.programs {
+            if let Some(difference) = &program.difference {
+                print_difference(&program.name, difference, console);
+            }
+        }
+        if let Some(conclusion) = self.conclusion(report) {
+            console.line(PLAIN, &conclusion);
+        }
+    }
+
+    fn conclusion(&self, report: &CheckReport) -> Option<String> {
+        let programs = &report.programs;
+        if programs.iter().any(|it| it.difference.is_some()) {
+            return Some(match &self.out {
+                Some(out) => {
+                    let [object, out] = [&self.second, out].map(|path| path.display());
+                    format!("Replay it with: bpfhone run {object} --input {out}")
+                }
+                None => "`--out FILE` saves the input, for `bpfhone run --input FILE`.".to_owned(),
+            });
+        }
+        if programs
+            .iter()
+            .any(|it| it.outcome == CheckOutcome::Unchecked)
+        {
+            return None;
+        }
+        let sides = programs.iter().flat_map(|it| [it.first, it.second]);
+        let reached = sides.clone().map(|it| it.branches_reached).sum();
+        Some(format!(
+            "No difference in {}; branches reached: {}. This is a test, not a proof.",
+            counted(programs.iter().map(|it| it.inputs as usize).sum(), "input"),
+            share(reached, sides.map(|it| it.branches).sum()),
+        ))
+    }
+}
+
+fn print_difference(name: &str, difference: &Difference, console: &mut Console) {
+    let shared = counted(difference.shared_steps, "equal step");
+    console.line(HEADING, &format!("{name} differs, after {shared}:"));
+    replay::print_step("  A: ", &difference.first, console);
+    replay::print_step("  B: ", &difference.second, console);
+    console.line(HEADING, "on this input:");
+    let facts = difference.input.describe();
+    for fact in facts.iter().take(MOST_FACTS_SHOWN) {
+        console.line(PLAIN, &format!("  {fact}"));
+    }
+    if facts.len() > MOST_FACTS_SHOWN {
+        console.line(
+            FAINT,
+            &format!("  and {} more", facts.len() - MOST_FACTS_SHOWN),
+        );
+    }
+    console.blank_line();
+}

@@ -1,0 +1,42 @@
+//! `bpfhone run --input`, which replays an input from `bpfhone check`.
+
+use std::io::Read;
+use std::path::Path;
+
+use bpfhone::{CheckInput, CheckStep};
+use serde::Serialize;
+
+use super::console::{Console, FAINT, PLAIN};
+use super::failure::{Failure, Status};
+use super::input;
+
+/// Enough for the library to tell that an input is too large.
+const MOST_BYTES: u64 = (64 << 20) + 1;
+
+#[derive(Serialize)]
+struct Document {
+    steps: Vec<CheckStep>,
+}
+
+pub fn run(object: &Path, input: &Path, console: &mut Console) -> Result<Status, Failure> {
+    let mut text = Vec::new();
+    (input::open(input)?.take(MOST_BYTES).read_to_end(&mut text))
+        .map_err(|cause| Failure::cannot_read(input, &cause))?;
+    let stored = CheckInput::from_json(&text).map_err(|error| Failure::new(input, &error))?;
+    let steps = stored.replay(&input::read(object)?);
+    let steps = steps.map_err(|error| Failure::new(object, &error))?;
+    if console.wants_json {
+        console.json(&Document { steps });
+    } else {
+        steps.iter().for_each(|step| print_step("", step, console));
+    }
+    Ok(Status::Success)
+}
+
+pub fn print_step(prefix: &str, step: &CheckStep, console: &mut Console) {
+    let mut place = format!("  ; {}+{}", step.function, step.slot);
+    if let (Some(file), Some(line)) = (&step.file, step.line) {
+        place += &format!(", {}:{line}", file.rsplit('/').next().unwrap_or_default());
+    }
+    console.spans(&[(PLAIN, prefix), (PLAIN, &step.text), (FAINT, &place)]);
+}
