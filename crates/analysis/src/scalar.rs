@@ -160,18 +160,23 @@ impl<W: Word> Numbers<W> {
     pub fn apply(self, op: AluOp, width: Width, other: Self) -> Self {
         let size = width.size();
         let (a, b) = (self.truncate(size), other.truncate(size));
-        a.estimate(op, width, b).tighten().truncate(size)
+        match a.fold(op, width, b) {
+            Some(result) => Self::constant(result),
+            None if op == AluOp::Mov => b,
+            None => a.estimate(op, width, b).tighten().truncate(size),
+        }
+    }
+
+    /// The result of `self op= other`, if both are constants.
+    pub(crate) fn fold(self, op: AluOp, width: Width, other: Self) -> Option<W> {
+        Some(self.as_constant()?.compute(op, width, other.as_constant()?))
     }
 
     /// [`Self::apply`] for operands that fit `width`. A 32-bit result may still have an upper half.
     pub(crate) fn estimate(self, op: AluOp, width: Width, other: Self) -> Self {
         let (a, b) = (self, other);
-        if let (Some(a), Some(b)) = (a.as_constant(), b.as_constant()) {
-            return Self::constant(a.compute(op, width, b));
-        }
         let top_bit = W::from(u64::from(width.bits() - 1));
         match (op, b.as_constant().filter(|&by| by <= top_bit)) {
-            (AluOp::Mov, _) => b,
             (AluOp::Add, _) => a.sum(b),
             (AluOp::Sub, _) => a.difference(b),
             (AluOp::Mul, _) => a.product(b, width),
@@ -273,7 +278,11 @@ impl<W: Word> Numbers<W> {
 
     /// A set that holds the members for which `self cond bound` is true. `None` if there are none.
     pub fn assume(self, condition: Condition, width: Width, bound: W) -> Option<Self> {
-        self.restrict(condition, width, bound)?.try_tighten()
+        // Tightening a second time can find more, which a verifier that learns nothing here misses.
+        match self.restrict(condition, width, bound)? {
+            same if same == self => Some(self),
+            narrower => narrower.try_tighten(),
+        }
     }
 
     /// [`Self::assume`] for the range alone.

@@ -85,6 +85,23 @@ pub const FAMILIES: &[Family] = &[
         one_in: 1,
     },
     Family {
+        name: "a piece that changes on its way",
+        passes: &["wide-stores", "wide-loads", "wide-copies"],
+        shapes: changed_pieces,
+        one_in: 1,
+    },
+    Family {
+        name: "a copy whose sizes differ",
+        passes: &["wide-copies"],
+        shapes: || {
+            let loads = shapes!((a, b) in neighbours(), sign in ["u", "s"]
+                => "r8 = {}; r9 = {b}", a.replace('u', sign));
+            shapes!(both in loads, (c, d) in halves()
+                => "{}; {both}; r2 = first ll; {c} = r8; {d} = r9", packet(2))
+        },
+        one_in: 1,
+    },
+    Family {
         name: "two pieces that are copied",
         passes: &["wide-copies"],
         shapes: copied_halves,
@@ -290,28 +307,61 @@ fn updates() -> Vec<String> {
         => "r2 = first ll; {}; {} = r8; {then}", change.replace("OLD", old), at(size, 2, 0))
 }
 
-fn interrupted() -> Vec<String> {
-    let mut parts = Vec::new();
-    for (first, second) in [(0, 1), (1, 0)] {
-        let [a, b, c, d] = [first, second, first + 4, second + 4].map(|offset| at(8, 2, offset));
-        parts.extend([
-            (format!("{a} = 1"), format!("{b} = 2")),
-            (format!("{a} = r6"), format!("r6 >>= 8; {b} = r6")),
-            (format!("r8 = r6; r8 >>= 8; {a} = r8"), format!("{b} = r6")),
-            (
-                format!("r8 = {a}; r8 <<= 8; r6 = r8"),
-                format!("r9 = {b}; r6 |= r9"),
-            ),
-            (format!("r6 = {a}"), format!("r8 = {b}; r8 <<= 8; r6 |= r8")),
-            (format!("r8 = {c}; {a} = r8"), format!("r9 = {d}; {b} = r9")),
-            (format!("r8 = {a}; {c} = r8"), format!("r9 = {b}; {d} = r9")),
+fn changed_pieces() -> Vec<String> {
+    let changes = [
+        with_immediates(8, &OPERATORS, &IMMEDIATES),
+        shapes!(w in WIDTHS, op in OPERATORS => "{w}8 {op} {w}7"),
+        conversions(8),
+        vec![String::new()],
+    ];
+    let mut all = Vec::new();
+    for (change, size, low) in iproduct!(changes.concat(), NARROW_SIZES, [0, 1]) {
+        let [a, b, c, d] = [low, 1 - low, low + 2, 3 - low].map(|i| at(size, 2, i * size / 8));
+        all.extend([
+            format!("{a} = r9; r8 = r9; {change}; r8 >>= {size}; {b} = r8"),
+            format!("r9 = {a}; r8 = {b}; r8 <<= {size}; {change}; r9 |= r8; r0 = r9"),
+            format!("r9 = {a}; r8 = {b}; {change}; {c} = r9; {d} = r8"),
         ]);
     }
-    let counter = at(64, 2, 0);
-    parts.push((
-        format!("r8 = {counter}; r8 += r7"),
-        format!("{counter} = r8"),
-    ));
-    shapes!(r2 in pointers(2), (start, end) in &parts, between in interruptions()
-        => "{r2}; {start}; {between}; {end}")
+    shapes!(shape in all => "{}; {shape}", packet(2))
+}
+
+/// The start and the end of a shape of each pass. The end finds `r2` at `base`, moved on by `step`.
+fn starts_and_ends(base: u8, step: i32) -> Vec<(String, String)> {
+    let early = |size, offset| at(size, 2, offset);
+    let late = |size, offset| at(size, base, offset - step);
+    let mut parts = Vec::new();
+    for (first, second) in [(0, 1), (1, 0)] {
+        let [a, c] = [first, first + 4].map(|offset| early(8, offset));
+        let [b, d] = [second, second + 4].map(|offset| late(8, offset));
+        let shapes = [
+            format!("{a} = 1 ... {b} = 2"),
+            format!("{a} = r6 ... r6 >>= 8; {b} = r6"),
+            format!("r8 = r6; r8 >>= 8; {a} = r8 ... {b} = r6"),
+            format!("r6 = {a}; r6 <<= 8 ... r8 = {b}; r6 |= r8"),
+            format!("r8 = {a}; r8 <<= 8 ... r6 = {b}; r6 |= r8"),
+            format!("r6 = {a} ... r8 = {b}; r8 <<= 8; r6 |= r8"),
+            format!("r8 = {a} ... r6 = {b}; r6 <<= 8; r6 |= r8"),
+            format!("r8 = {c}; {a} = r8 ... r9 = {d}; {b} = r9"),
+            format!("r8 = {a}; {c} = r8 ... r9 = {b}; {d} = r9"),
+        ];
+        let split = |shape: &String| shape.split("...").map(String::from).collect_tuple();
+        parts.extend(shapes.iter().map(|shape| split(shape).unwrap()));
+    }
+    let update = format!("r8 = {}; r8 += r7", early(64, 0));
+    parts.push((update, format!("{} = r8", late(64, 0))));
+    parts
+}
+
+fn interrupted() -> Vec<String> {
+    let ways = [
+        (starts_and_ends(2, 0), interruptions()),
+        (starts_and_ends(2, 8), vec!["r2 += 8".to_owned()]),
+        (starts_and_ends(3, 0), vec!["r3 = r2; r2 = r5".to_owned()]),
+    ];
+    let of_way = |(parts, interruptions): &(Vec<(String, String)>, Vec<String>)| {
+        shapes!(r2 in pointers(2), (start, end) in parts, between in interruptions
+            => "{r2}; {start}; {between}; {end}")
+    };
+    ways.iter().flat_map(of_way).collect()
 }

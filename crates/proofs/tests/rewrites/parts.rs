@@ -66,12 +66,12 @@ pub fn sign_extensions(dst: u8, src: u8) -> Vec<String> {
     shapes!((w, size) in forms => "{w}{dst} = (s{size}){w}{src}")
 }
 
-/// Every operation on `r6` that has no other operand.
-pub fn conversions() -> Vec<String> {
+/// Every operation on register `n` that has no other operand.
+pub fn conversions(n: u8) -> Vec<String> {
     [
-        shapes!(order in ["le", "be", "bswap"], size in [16, 32, 64] => "r6 = {order}{size} r6"),
-        shapes!(w in WIDTHS, sign in ["", "-"] => "{w}6 = {sign}{w}6"),
-        sign_extensions(6, 6),
+        shapes!(order in ["le", "be", "bswap"], size in [16, 32, 64] => "r{n} = {order}{size} r{n}"),
+        shapes!(w in WIDTHS, sign in ["", "-"] => "{w}{n} = {sign}{w}{n}"),
+        sign_extensions(n, n),
     ]
     .concat()
 }

@@ -78,7 +78,7 @@ pub const FAMILIES: &[Family] = &[
         passes: &["constants", "extensions"],
         shapes: || {
             let with_immediate = with_immediates(6, &OPERATORS, &IMMEDIATES);
-            let ops = [with_immediate, conversions(), sign_extensions(7, 6)].concat();
+            let ops = [with_immediate, conversions(6), sign_extensions(7, 6)].concat();
             shapes!(known in KNOWN, op in &ops => "{known}; {op}")
         },
         one_in: 1,
@@ -96,7 +96,7 @@ pub const FAMILIES: &[Family] = &[
         name: "a constant on the left",
         passes: &["constants"],
         shapes: || {
-            let ops = [binary(), conversions(), sign_extensions(7, 6)].concat();
+            let ops = [binary(), conversions(6), sign_extensions(7, 6)].concat();
             shapes!(value in VALUES, op in &ops => "r6 = {value} ll; {op}")
         },
         one_in: 1,
@@ -127,7 +127,7 @@ pub const FAMILIES: &[Family] = &[
 
 /// The operations that keep some bits of `r6`, and those that look like them.
 fn masks() -> Vec<String> {
-    [with_immediates(6, &["&="], &IMMEDIATES), conversions()].concat()
+    [with_immediates(6, &["&="], &IMMEDIATES), conversions(6)].concat()
 }
 
 /// The operations on `r6` alone, but for shifts.

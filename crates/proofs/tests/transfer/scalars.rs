@@ -100,9 +100,7 @@ pub fn covers(op: AluOp, width: Width, estimate: impl Fn(Set, Set) -> Set) -> Go
         assume_laws((a, x), (b, y));
     }
     let result = compute(op, width, x, y);
-    let are_constant = a.as_constant().is_some() && b.as_constant().is_some();
     let with_carries = match op {
-        _ if are_constant => result,
         AluOp::Add | AluOp::Mul => compute(op, Width::W64, x, y),
         AluOp::Sub => Symbolic::Term(x).wrapping_sub(Symbolic::Term(y)).term(),
         AluOp::Lsh => {
@@ -121,6 +119,11 @@ fn prove_estimates(width: Width) {
     for op in ALU_OPS {
         prove(&mut solver, &format!("{op:?} in {width:?}"), || {
             covers(op, width, |a, b| a.estimate(op, width, b))
+        });
+        prove(&mut solver, &format!("folding {op:?} in {width:?}"), || {
+            let ((a, x), (b, y)) = (any_member("x", width.size()), any_member("y", width.size()));
+            let is_right = |folded: Symbolic| folded.term().equals(compute(op, width, x, y));
+            a.fold(op, width, b).map(is_right).into_iter().collect()
         });
     }
 }
@@ -191,8 +194,14 @@ fn the_whole_operations_are_the_stages_that_are_proved() {
     for (op, width) in iproduct!(ALU_OPS, WIDTHS) {
         explore(|| {
             let size = width.size();
-            let estimate = a.truncate(size).estimate(op, width, b.truncate(size));
-            let staged = estimate.try_tighten().unwrap_or(Set::ANY).truncate(size);
+            let (low_a, low_b) = (a.truncate(size), b.truncate(size));
+            let staged = match low_a.fold(op, width, low_b) {
+                Some(result) => Set::constant(result),
+                None if op == AluOp::Mov => low_b,
+                None => (low_a.estimate(op, width, low_b).try_tighten())
+                    .unwrap_or(Set::ANY)
+                    .truncate(size),
+            };
             assert_eq!(terms(a.apply(op, width, b)), terms(staged));
         });
     }
@@ -205,8 +214,9 @@ fn the_whole_operations_are_the_stages_that_are_proved() {
         explore(|| {
             let bound = Symbolic::named("bound");
             let staged = (a.restrict(condition, width, bound)).and_then(Set::try_tighten);
-            let whole = a.assume(condition, width, bound);
-            assert_eq!(whole.map(terms), staged.map(terms));
+            let whole = a.assume(condition, width, bound).map(terms);
+            // To learn nothing is always right.
+            assert!(whole == staged.map(terms) || whole == Some(terms(a)));
         });
     }
 }
