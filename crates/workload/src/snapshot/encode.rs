@@ -106,6 +106,10 @@ impl Encoder {
         let integer = match &shape.kind {
             Kind::Integer(integer) => integer,
             Kind::Opaque if [1, 2, 4, 8].contains(&place.len()) => &untyped,
+            // Rust wraps each global in several of these.
+            Kind::Record(record) if let Some(field) = record.only_field() => {
+                return self.field(&Node::Word(text.into()), field, place);
+            }
             // A mistyped address must not pass for text, so only `char` takes that.
             Kind::Array(element) if matches!(&element.kind, Kind::Integer(i) if i.is_char) => {
                 return copy_start(text.as_bytes(), place);

@@ -79,6 +79,12 @@ impl Record {
         })
     }
 
+    /// The one field that takes any room, if there is just one.
+    pub fn only_field(&self) -> Option<&Field> {
+        let mut sized = self.fields.iter().filter(|field| field.shape.size > 0);
+        sized.next().filter(|_| sized.next().is_none())
+    }
+
     /// The names that [`Self::find`] knows.
     pub fn names(&self) -> Box<dyn Iterator<Item = &str> + '_> {
         let own = self.fields.iter().map(|field| field.name.as_str());

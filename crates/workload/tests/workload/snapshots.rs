@@ -217,3 +217,11 @@ fn a_damaged_file_is_refused_or_reads_back() {
     };
     (runner(3000).run(&prop::collection::vec(damage, 1..3), check)).unwrap();
 }
+
+#[test]
+fn a_global_of_a_rust_program_takes_a_plain_number() {
+    let object = std::fs::read(bpfhone_testkit::limiter_object()).unwrap();
+    let start = Snapshot::new(&Object::parse(&object).unwrap()).unwrap();
+    let snapshot = read(&start, r#"{"version": 1, "globals": {"BUDGET": 9}}"#);
+    assert!(written(&snapshot).contains(r#"{"__0": 9}"#));
+}
