@@ -1,4 +1,4 @@
-//! Asks the kernel whether a program and its optimized form do the same.
+//! Asks the kernel and the interpreter whether a program and its optimized form do the same.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -6,25 +6,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use bpfhone_bytecode_opt::{FunctionReport, Options};
 use bpfhone_kernel::{self as kernel, Instance, Loader, ProgramType, Rejection, Settings};
 use bpfhone_program::{Arch, Module, Object};
-use fastrand::Rng;
 
-use crate::generator::{self, FRAME, REGION};
+use crate::execution::{Outcome, difference, interpret, test_run};
+use crate::generator::{self, FRAME};
 use crate::harness::Pipeline;
 use crate::template::{Code, Template};
 
-const INPUTS: usize = 12;
-const SOCKET_BUFFER_BYTES: usize = 192;
-
-/// What can be seen after one run: each part's name and bytes.
-type Outcome = Vec<(String, Vec<u8>)>;
-
-/// How the optimizer broke a promise.
+/// How the optimizer, or the interpreter, broke a promise.
 pub enum Fault {
     Panics(String),
     Grows,
     Unwritable(String),
     Rejected(Rejection),
     Differs(String),
+    Misinterpreted(String),
 }
 
 impl fmt::Display for Fault {
@@ -35,6 +30,7 @@ impl fmt::Display for Fault {
             Self::Unwritable(cause) => write!(f, "it cannot be written: {cause}"),
             Self::Rejected(rejection) => write!(f, "it no longer loads: {rejection}"),
             Self::Differs(difference) => write!(f, "it behaves differently: {difference}"),
+            Self::Misinterpreted(how) => write!(f, "the interpreter and the kernel differ: {how}"),
         }
     }
 }
@@ -70,7 +66,7 @@ impl Original {
             entry,
             seed,
             is_aligned,
-            outcomes: run(&instance, entry, seed),
+            outcomes: test_run(&instance, entry, seed),
         })
     }
 
@@ -120,20 +116,13 @@ impl Original {
         let written = self.object.write(optimized);
         let written = written.map_err(|cause| Fault::Unwritable(cause.to_string()))?;
         let instance = load(&written.bytes, self.entry, strict).map_err(Fault::Rejected)?;
-        let outcomes = run(&instance, self.entry, self.seed);
-        for (input, (before, after)) in self.outcomes.iter().zip(outcomes).enumerate() {
-            if let Some(((part, before), (_, after))) =
-                before.iter().zip(&after).find(|(a, b)| a != b)
-            {
-                let start = before.iter().zip(after).take_while(|(a, b)| a == b).count() & !7;
-                let word = |bytes: &[u8]| hex::encode(&bytes[start..bytes.len().min(start + 8)]);
-                let (before, after) = (word(before), word(after));
-                return Err(Fault::Differs(format!(
-                    "on input {input}, {part} has bytes {after} at {start} in place of {before}"
-                )));
-            }
+        let outcomes = test_run(&instance, self.entry, self.seed);
+        if let Some(difference) = difference(&self.outcomes, &outcomes) {
+            return Err(Fault::Differs(difference));
         }
-        Ok(())
+        let interpreted = interpret(&written.bytes, self.entry, self.seed)
+            .map_err(|cause| Fault::Misinterpreted(cause.to_string()))?;
+        difference(&outcomes, &interpreted).map_or(Ok(()), |how| Err(Fault::Misinterpreted(how)))
     }
 
     pub fn check(&self, pipeline: &Pipeline, options: &Options) -> Result<(), Fault> {
@@ -151,62 +140,4 @@ fn load(bytes: &[u8], entry: &str, strict: bool) -> Result<Instance, Rejection> 
     };
     let object = kernel::Object::open(bytes, &settings).unwrap();
     object.load(&[entry]).unwrap()
-}
-
-/// Bytes that make small numbers, boundary values and noise at every width.
-fn input_bytes(rng: &mut Rng, length: i32) -> Vec<u8> {
-    let (zeros, ones) = (rng.u8(..8), rng.u8(..4));
-    let byte = |position| match rng.u8(..10) {
-        roll if roll < zeros && position % 4 != 0 => 0,
-        roll if roll >= 10 - ones => [0xff, 0xff, 0x80, 0x7f][rng.usize(..4)],
-        roll if roll % 2 == 0 => rng.u8(..9),
-        _ => rng.u8(..),
-    };
-    (0..length).map(byte).collect()
-}
-
-fn run(instance: &Instance, entry: &str, seed: u64) -> Vec<Outcome> {
-    let rng = &mut Rng::with_seed(seed);
-    let run_once = |input| {
-        for (map, key) in [
-            (".data", 0),
-            ("table", 0),
-            ("table", 1),
-            ("flows", input % 3),
-        ] {
-            let (map, value) = (instance.map(map).unwrap(), input_bytes(rng, REGION));
-            // Programs may have filled the hash map, and then have on both sides.
-            map.set(&(key as u32).to_ne_bytes(), &value).ok();
-        }
-        let mut packet = input_bytes(rng, if input == 1 { REGION - 1 } else { 2 * REGION });
-        // The kernel looks into packets of the protocols that it knows.
-        packet[12] |= 0x10;
-        let context = vec![
-            0;
-            if entry == "tc_entry" {
-                SOCKET_BUFFER_BYTES
-            } else {
-                0
-            }
-        ];
-        let run = instance.programs[0].test_run(&packet, &context).unwrap();
-        let mut outcome = vec![
-            ("the result".to_owned(), run.result.to_ne_bytes().to_vec()),
-            ("the packet".to_owned(), run.data),
-            ("the context".to_owned(), run.context),
-        ];
-        for map in instance
-            .maps
-            .iter()
-            .filter(|map| !map.definition().is_read_only())
-        {
-            let (keys, values): (Vec<_>, Vec<_>) = map.entries().unwrap().into_iter().unzip();
-            outcome.push((
-                format!("`{}`", map.name()),
-                [values, keys].concat().concat(),
-            ));
-        }
-        outcome
-    };
-    (0..INPUTS).map(run_once).collect()
 }

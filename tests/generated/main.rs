@@ -1,9 +1,11 @@
 //! Random programs must load and do the same after optimization, with the kernel as the judge.
+//! The interpreter must agree with it on every form of each program.
 //!
 //! `BPFHONE_SEEDS=1000..50000 cargo test --test generated` tries other seeds than the usual few.
 
 #![cfg(target_os = "linux")]
 
+mod execution;
 mod generator;
 #[path = "../behaviour/harness.rs"]
 mod harness;
@@ -21,7 +23,9 @@ use bpfhone_testkit::can_load_programs;
 use fastrand::Rng;
 use rayon::prelude::*;
 
-use harness::{Pipeline, SABOTAGED_RUN, isolated_threads, options, sabotaged, with_atomics};
+use harness::{
+    Pipeline, SABOTAGED_RUN, isolated_threads, options, sabotaged, stopped_after, with_atomics,
+};
 use judge::{Original, generate};
 use shrink::Failure;
 use template::Template;
@@ -53,6 +57,8 @@ fn settings(seed: u64) -> Vec<Options> {
     let mut strict = with_atomics(any());
     strict.target.arch = Arch::StrictAlignment;
     let mut all = vec![
+        // For the interpreter to meet the program as generated.
+        stopped_after(0, &Options::default()),
         Options::default(),
         boldest,
         any(),
@@ -77,7 +83,7 @@ fn try_seed(template: &Template, pipeline: &Pipeline, seed: u64) -> Trial {
             return trial;
         }
     };
-    let mut judged = vec![(original.object.module().clone(), false)];
+    let mut judged = Vec::new();
     for options in settings(seed) {
         let verdict = original
             .optimize(pipeline, &options)

@@ -77,8 +77,11 @@ impl Failure {
     /// The pass run at fault, and the name of its pass.
     pub fn blame(&self, template: &Template, pipeline: &Pipeline) -> (usize, &'static str) {
         let original = Original::load(template, &self.code, self.seed).unwrap();
+        // A program that was shrunk to a rejection may read garbage, which only the interpreter shows.
+        let is_interpreters = |fault: &Fault| matches!(fault, Fault::Misinterpreted(_));
         run_at_fault(&self.options, |options| {
-            original.check(pipeline, options).is_err()
+            let fault = original.check(pipeline, options).err();
+            fault.is_some_and(|fault| is_interpreters(&fault) == is_interpreters(&self.fault))
         })
     }
 

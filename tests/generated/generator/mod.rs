@@ -16,6 +16,7 @@ mod builder;
 mod calls;
 mod control;
 mod indexing;
+mod links;
 mod memory;
 mod numbers;
 mod pointers;
@@ -88,6 +89,7 @@ const IDIOMS: &[(Idiom, usize)] = &[
     (Builder::bounded_loop, 2),
     (Builder::index, 6),
     (Builder::bet, 3),
+    (Builder::compare_linked_copy, 3),
     (Builder::look_up, 2),
     (Builder::call_helper, 3),
     (Builder::call_subprogram, 3),
