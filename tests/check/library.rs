@@ -101,6 +101,11 @@ fn objects_with_other_interfaces_are_refused() {
             "`other` is of the type SchedCls in the first",
         ),
         (
+            r#"struct { __uint(type, 3); __array(values, int(void *)); } m SEC(".maps") = {.values = {kept}};"#,
+            r#"struct { __uint(type, 3); __array(values, int(void *)); } m SEC(".maps");"#,
+            "`kept` at 0 in the first",
+        ),
+        (
             "",
             r#"SEC("xdp") int extra(void *context) { return 0; }"#,
             "only the second object has a program `extra`",

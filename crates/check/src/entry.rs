@@ -1,7 +1,7 @@
 //! The functions that are run on their own, and how those of two objects pair up.
 
 use bpfhone_program::{
-    Function, FunctionId, Linkage, MapDefinition, Parameter, ProgramKind, Size, Type,
+    Function, FunctionId, Linkage, MapDefinition, Parameter, ProgramKind, Referent, Size, Type,
 };
 use rustc_hash::FxHashMap;
 
@@ -160,7 +160,18 @@ fn shape(map: &MapDefinition) -> String {
 /// What a loader or another program can rely on, by the name of a map, a variable or a program.
 fn interface(side: &Subject<'_>) -> Vec<(String, String)> {
     let maps = side.declarations.maps.iter();
-    let maps = maps.map(|map| (format!("the map `{}`", map.name), shape(&map.definition)));
+    let maps = maps.map(|map| {
+        let mut definition = shape(&map.definition);
+        for &(index, target) in &map.initial {
+            let name = match target {
+                Referent::Map(map) => &side.declarations.maps[map].name,
+                Referent::Function(id) => &side.object.module().functions[id.index()].name,
+                _ => continue,
+            };
+            definition += &format!(", `{name}` at {index}");
+        }
+        (format!("the map `{}`", map.name), definition)
+    });
     let variables = side.declarations.data.iter().flat_map(|section| {
         let settable = (section.variables.iter()).filter(|it| is_settable(section, it));
         settable.map(|it| {

@@ -1,6 +1,8 @@
 //! Turns the user's packets and map contents into inputs for the search to start from.
 
-use bpfhone_program::MapType;
+use std::collections::BTreeSet;
+
+use bpfhone_program::{Endian, MapType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::input::Input;
@@ -8,7 +10,7 @@ use crate::pair::Pair;
 use crate::place::{CONTEXT, PACKET, Place};
 use crate::search::{Found, Search};
 use crate::world::{Context, Detail, LONGEST_PACKET, SKB_PROTOCOL};
-use crate::{Options, Table};
+use crate::{Options, Subject, Table};
 
 /// How many of a run's lookups are answered from the tables.
 const MOST_LOOKUPS: usize = 32;
@@ -22,44 +24,69 @@ pub struct Tables<'a>(FxHashMap<&'a str, Indexed<'a>>);
 
 struct Indexed<'a> {
     table: &'a Table,
-    by_key: FxHashMap<&'a [u8], &'a [u8]>,
+    /// A trie's keys are in the form that [`prefix`] gives.
+    by_key: FxHashMap<Vec<u8>, &'a [u8]>,
+    /// For a trie: its byte order, and the lengths of its prefixes.
+    trie: Option<(Endian, BTreeSet<u32>)>,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(tables: &'a [Table]) -> Self {
+    pub fn new(subject: &Subject<'_>, tables: &'a [Table]) -> Self {
+        let maps = subject.declarations.maps.iter();
+        let tries = maps.filter(|map| map.definition.map_type == MapType::LPM_TRIE);
+        let tries: FxHashSet<_> = tries.map(|map| &map.name).collect();
+        let endian = subject.object.module().endian;
         let index = |table: &'a Table| {
-            let by_key = table
-                .entries
-                .iter()
-                .map(|(k, v)| (&k[..], &v[..]))
-                .collect();
-            (table.name.as_str(), Indexed { table, by_key })
+            let mut trie = tries
+                .contains(&table.name)
+                .then(|| (endian, BTreeSet::new()));
+            let entry = |(key, value): &'a (Vec<u8>, Vec<u8>)| match &mut trie {
+                Some((_, lengths)) => {
+                    let bits = prefix_length(key, endian);
+                    lengths.insert(bits);
+                    (prefix(key, bits), &value[..])
+                }
+                None => (key.clone(), &value[..]),
+            };
+            let by_key = table.entries.iter().map(entry).collect();
+            (
+                table.name.as_str(),
+                Indexed {
+                    table,
+                    by_key,
+                    trie,
+                },
+            )
         };
         Self(tables.iter().map(index).collect())
     }
 }
 
-/// The length of a trie's prefix, if `key` starts with it.
-fn matching_bits(prefix: &[u8], key: &[u8]) -> Option<u32> {
-    let ((bits, prefix), (most, key)) = (prefix.split_first_chunk()?, key.split_first_chunk()?);
-    let bits = u32::from_le_bytes(*bits);
-    let (bytes, rest) = (bits as usize / 8, bits % 8);
-    let agrees = prefix.get(..bytes)? == key.get(..bytes)?
-        && (rest == 0 || (prefix.get(bytes)? ^ key.get(bytes)?) >> (8 - rest) == 0);
-    (agrees && bits <= u32::from_le_bytes(*most)).then_some(bits)
+fn prefix_length(key: &[u8], endian: Endian) -> u32 {
+    let bytes = key.first_chunk().copied().unwrap_or_default();
+    match endian {
+        Endian::Little => u32::from_le_bytes(bytes),
+        Endian::Big => u32::from_be_bytes(bytes),
+    }
+}
+
+/// A trie's key, cut to its first `bits`.
+fn prefix(key: &[u8], bits: u32) -> Vec<u8> {
+    let kept = |(index, byte): (u32, &u8)| {
+        let bits = bits.saturating_sub(8 * index).min(8);
+        byte & (0xff00_u16 >> bits) as u8
+    };
+    let data = (0..).zip(key.iter().skip(4)).map(kept);
+    bits.to_le_bytes().into_iter().chain(data).collect()
 }
 
 impl<'a> Indexed<'a> {
-    fn get(&self, key: &[u8], is_trie: bool) -> Option<&'a [u8]> {
-        if !is_trie {
+    fn get(&self, key: &[u8]) -> Option<&'a [u8]> {
+        let Some((endian, lengths)) = &self.trie else {
             return self.by_key.get(key).copied();
-        }
-        let entries = self.table.entries.iter();
-        let matches =
-            entries.filter_map(|(prefix, value)| Some((matching_bits(prefix, key)?, value)));
-        matches
-            .max_by_key(|(bits, _)| *bits)
-            .map(|(_, value)| &value[..])
+        };
+        let mut longest_first = lengths.range(..=prefix_length(key, *endian)).rev();
+        longest_first.find_map(|&bits| self.by_key.get(&prefix(key, bits)).copied())
     }
 }
 
@@ -77,11 +104,6 @@ fn with_packet(packet: &[u8], context: Context) -> Input {
 /// Makes the lookups of `input` find what the tables hold. With `forced`, a key that a table lacks
 /// finds the value at that position.
 fn fill(pair: &Pair<'_>, tables: &Tables<'_>, input: &mut Input, forced: Option<usize>) {
-    let declarations = &pair.subjects[0].declarations;
-    let is_trie = |name: &str| {
-        let mut maps = declarations.maps.iter();
-        maps.any(|map| map.name == name && map.definition.map_type == MapType::LPM_TRIE)
-    };
     let mut answered = FxHashSet::default();
     // An answer may change all later lookups, so each hit takes another run.
     for _ in 0..MOST_LOOKUPS {
@@ -93,12 +115,7 @@ fn fill(pair: &Pair<'_>, tables: &Tables<'_>, input: &mut Input, forced: Option<
                 let indexed = tables.0.get(lookup.map.as_str())?;
                 let entries = &indexed.table.entries;
                 let any = || Some(&entries.get(forced? % entries.len().max(1))?.1[..]);
-                Some((
-                    lookup,
-                    indexed
-                        .get(&lookup.key, is_trie(&lookup.map))
-                        .or_else(any)?,
-                ))
+                Some((lookup, indexed.get(&lookup.key).or_else(any)?))
             });
         let Some((lookup, value)) = hit else { break };
         input.words.insert(lookup.presence, 1);
@@ -123,6 +140,14 @@ pub fn try_all(
             globals.set_bytes(Place::section(&section.name).address(), bytes);
         }
     }
+    // A section may be huge, and every input gets a copy of what is left.
+    let compiled = |address| {
+        pair.subjects[0]
+            .globals
+            .iter()
+            .find_map(|it| it.word(address))
+    };
+    (globals.words).retain(|&address, word| compiled(address).is_some_and(|it| it.0 != *word));
     let mut attempt = |mut input: Input, forced| {
         input.words.extend(&globals.words);
         if !tables.0.is_empty() {
@@ -138,4 +163,19 @@ pub fn try_all(
     let values = tables.0.values().map(|it| it.table.entries.len()).max();
     (0..values.unwrap_or(0).min(MOST_VALUES))
         .try_for_each(|position| attempt(Input::seeded(position as u32 * 16 + 1), Some(position)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_ignores_the_bits_beyond_its_length() {
+        let key = |last| [32, 0, 0, 0, 10, 1, last, 9];
+        assert_eq!(
+            prefix(&key(0b1011_1111), 18),
+            [18, 0, 0, 0, 10, 1, 0b1000_0000, 0]
+        );
+        assert_ne!(prefix(&key(0b1100_0000), 18), prefix(&key(0b1000_0000), 18));
+    }
 }

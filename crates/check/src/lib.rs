@@ -111,7 +111,7 @@ pub fn check(
     tables: &[Table],
 ) -> Result<Vec<Comparison>, Error> {
     entry::check_interfaces(subjects)?;
-    let tables = Tables::new(tables);
+    let tables = Tables::new(subjects[0], tables);
     let pairs = entry::pair_up(subjects, &options.programs)?;
     if pairs.is_empty() {
         let reason = "they have no program or global function in common";
