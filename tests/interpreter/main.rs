@@ -21,13 +21,13 @@ mod behaviour {
     pub mod world;
 }
 
-use std::{env, fs};
+use std::fs;
 
 use bpfhone_kernel::ProgramKind::{
     BPF_PROG_TYPE_SCHED_ACT, BPF_PROG_TYPE_SCHED_CLS, BPF_PROG_TYPE_XDP,
 };
 use bpfhone_program::Object;
-use bpfhone_testkit::{Suite, can_load_programs, corpus, firewall_object, limiter_object};
+use bpfhone_testkit::{can_load_programs, corpus, firewall_object, limiter_object};
 use rayon::prelude::*;
 
 use behaviour::{case, harness, scout, script, subject, traffic, world};
@@ -98,10 +98,7 @@ fn the_corpus_runs_as_in_the_kernel() {
     let Some(corpus) = corpus().filter(|_| can_load_programs()) else {
         return;
     };
-    let objects = match env::var("BPFHONE_SELFTESTS") {
-        Ok(_) => corpus.suite(Suite::Selftests),
-        Err(_) => corpus.objects(),
-    };
+    let objects = corpus.objects();
     let (equal, lacking) = compare(
         objects
             .iter()

@@ -31,8 +31,10 @@ pub fn threads() -> ThreadPool {
 /// Makes constant what the kernel would not repeat, and what depends on a reader of its output.
 fn settle(module: &mut Module) {
     let edit = |insn: &Insn| match insn.op {
-        // Clocks, and the random number.
-        Op::Call(Callee::Helper(5 | 7 | 118 | 125 | 160 | 208)) => instructions("r0 = 0x5eed1234"),
+        // Clocks, the random number and the flow's hash.
+        Op::Call(Callee::Helper(5 | 7 | 34 | 118 | 125 | 160 | 208)) => {
+            instructions("r0 = 0x5eed1234")
+        }
         // Printing, and the CPU's number.
         Op::Call(Callee::Helper(6 | 8 | 177)) => instructions("r0 = 0"),
         // Perf output.

@@ -176,6 +176,7 @@ fn with_context(state: &State, number: i32) -> Option<Helper> {
         30 => tunnel::set_options,
         31 => resize::change_proto,
         32 => skb::change_type,
+        34 => skb::get_hash_recalc,
         38 => resize::change_tail,
         39 => skb::pull_data,
         40 => |_, _| Ok(errno::ENOTSUPP), // csum_update: no device has summed the packet

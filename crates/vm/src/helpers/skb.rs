@@ -64,6 +64,22 @@ pub(super) fn set_hash(state: &mut State, [_, hash, ..]: Arguments) -> Returned 
     Ok(0)
 }
 
+/// FNV-1a of the IP addresses and the four bytes after the header. The kernel's hash has a secret.
+pub(super) fn get_hash_recalc(state: &mut State, _: Arguments) -> Returned {
+    let packet = &mut state.packet;
+    let header = packet.data().get(packet.network..).unwrap_or_default();
+    let flow = match packet.ethertype(field::PROTOCOL) {
+        IPV4 => header.get(12..24),
+        IPV6 => header.get(8..44),
+        _ => None,
+    };
+    if let (0, Some(flow)) = (packet.get(field::HASH), flow) {
+        let mix = |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        packet.set(field::HASH, flow.iter().fold(0x811c_9dc5, mix).max(1));
+    }
+    Ok(packet.get(field::HASH).into())
+}
+
 pub(super) fn set_tstamp(state: &mut State, [_, time, clock, ..]: Arguments) -> Returned {
     const REAL_TIME: u32 = 0;
     const TAI: u32 = 2;

@@ -8,7 +8,7 @@ use super::memory::{CONTEXT_ADDRESS, FRAME_BYTES, frame_pointer};
 use super::packet::Packet;
 use super::{Input, Machine};
 use crate::helpers::{self, Network, Output, Tunnel};
-use crate::{CLOBBERED, Host, MAX_DEPTH, Map, Processor, Reply};
+use crate::{CLOBBERED, Host, Map, Processor, Reply};
 
 /// The kernel's bound on `bpf_loop`, on iterators and on `may_goto`.
 pub(crate) const MAX_LOOPS: u32 = 1 << 23;
@@ -49,7 +49,7 @@ impl State {
             function_count,
             network: Network::default(),
             random: 0,
-            frames: Vec::with_capacity(MAX_DEPTH),
+            frames: Vec::new(),
             keys: Vec::new(),
             packet: Packet::new(endian),
             output: Output::default(),

@@ -53,8 +53,7 @@ pub trait Host {
     /// Writes memory. `value` fits `size`.
     fn store(&mut self, address: u64, size: Size, value: u64) -> Result<(), Self::Stop>;
 
-    /// The `r10` of a function that starts with `depth` callers: fewer than [`MAX_DEPTH`], unless
-    /// the host has replied with a tail call.
+    /// The `r10` of a function that starts with `depth` callers, fewer than [`MAX_DEPTH`].
     fn frame(&mut self, depth: usize) -> u64;
 
     /// What an `lddw` of a symbol or a pseudo value gives. Functions' addresses are not asked for.

@@ -10,11 +10,8 @@ use bpfhone_program::FunctionId;
 pub use code::Code;
 pub use host::{Fault, Host, Reply};
 
-/// The most frames that the kernel allows a program. A tail call starts the count anew.
-pub const MAX_DEPTH: usize = 8;
-
-/// The most frames of a program and the 33 that it may tail-call.
-const MAX_CHAIN_DEPTH: usize = 34 * MAX_DEPTH;
+/// The most frames of a run. Kernels differ; this is eight each for a program and its 33 tail calls.
+pub const MAX_DEPTH: usize = 272;
 
 /// What a register holds when a call has left it undefined, so that a use of it shows.
 pub const CLOBBERED: u64 = 0xdead_beef_dead_beef;
@@ -27,7 +24,6 @@ pub struct Processor<'a> {
     fuel: u64,
     pc: usize,
     depth: usize,
-    depth_limit: usize,
 }
 
 /// How a function ends.
@@ -45,7 +41,6 @@ impl<'a> Processor<'a> {
             fuel: budget,
             pc: 0,
             depth: 0,
-            depth_limit: MAX_DEPTH,
         }
     }
 
@@ -94,16 +89,15 @@ impl<'a> Processor<'a> {
         pc: usize,
         registers: [u64; 11],
     ) -> Result<u64, H::Stop> {
-        let (caller, limit) = (self.pc, self.depth_limit);
+        let caller = self.pc;
         let mut ending = self.run_frame(host, pc, registers)?;
         loop {
             match ending {
                 Ending::Return(result) => {
-                    (self.pc, self.depth_limit) = (caller, limit);
+                    self.pc = caller;
                     return Ok(result);
                 }
                 Ending::TailCall(program, context) => {
-                    self.depth_limit = (self.depth + MAX_DEPTH).min(MAX_CHAIN_DEPTH);
                     let arguments = [context, CLOBBERED, CLOBBERED, CLOBBERED, CLOBBERED];
                     let start = Code::address_of(program, 0);
                     let (pc, registers) = self.enter(host, start, arguments)?;
@@ -145,7 +139,7 @@ impl<'a> Processor<'a> {
         arguments: [u64; 5],
     ) -> Result<(usize, [u64; 11]), Fault> {
         let pc = self.code.pc_at(address).ok_or(Fault::BadTarget(address))?;
-        if self.depth >= self.depth_limit {
+        if self.depth >= MAX_DEPTH {
             return Err(Fault::TooDeep);
         }
         let mut registers = [CLOBBERED; 11];

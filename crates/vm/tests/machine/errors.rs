@@ -115,3 +115,16 @@ fn a_map_that_no_kernel_would_create_is_refused() {
     let message = Machine::new(&object).unwrap_err().to_string();
     assert_eq!(message, "the keys of map \"odd\" have 2 bytes, not 4");
 }
+
+#[test]
+fn recursion_through_a_helper_stops() {
+    let source = "static long again(__u32 index, void *none) { return bpf_loop(1, again, 0, 0); }
+        XDP(entry) { return bpf_loop(1, again, 0, 0); }";
+    let Some(mut loaded) = load(source) else {
+        return;
+    };
+    assert_eq!(
+        loaded.run("entry").unwrap_err().cause,
+        Cause::Fault(Fault::TooDeep)
+    );
+}

@@ -3,6 +3,7 @@
 mod errors;
 mod loading;
 mod maps;
+mod misuse;
 mod network;
 
 use bpfhone_program::{FunctionId, Object, ProgramKind};
@@ -23,6 +24,7 @@ const PRELUDE: &str = r#"
 
 const FRAME: [u8; 20] = *b"dst...src...\x88\xb5packet";
 
+#[derive(Clone)]
 struct Loaded {
     object: Object,
     machine: Machine,

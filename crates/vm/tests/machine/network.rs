@@ -125,3 +125,22 @@ fn metadata_moves_with_the_head() {
     assert_eq!((outcome.verdict, outcome.packet), (2, &FRAME[6..]));
     assert_eq!(outcome.metadata, [1, 2, 3, 4]);
 }
+
+#[test]
+fn a_flow_has_one_hash() {
+    let source = "TC(hash) { return bpf_get_hash_recalc(ctx); }";
+    let Some(mut loaded) = load(source) else {
+        return;
+    };
+    let [plain, other_port, other_payload] = [0, 37, 50].map(|changed| {
+        let mut packet = [0; 60];
+        (packet[12], packet[changed]) = (0x08, 1);
+        let input = Input {
+            packet: &packet,
+            ..Input::default()
+        };
+        loaded.run_on("hash", &input).unwrap().verdict
+    });
+    assert!(plain != other_port && plain == other_payload);
+    assert_eq!(loaded.verdict("hash"), 0);
+}
