@@ -2,7 +2,7 @@
 //! the code that this leaves unreachable.
 
 use bpfhone_analysis::{Cfg, terminator_uses};
-use bpfhone_program::{BlockId, Compare, Function, Terminator};
+use bpfhone_program::{BlockId, Compare, Function, Linkage, Terminator};
 
 use crate::context::Context;
 use crate::layout::{Reach, allow_turning, redirect, tidy};
@@ -55,8 +55,11 @@ fn shortcut(
     context: &Context,
 ) -> Option<Terminator> {
     let cfg = context.facts.cfg();
+    // The verifier merges paths where jumps land. In a loop, a merge that is lost is paid for in
+    // every round.
+    let may_pass = |via| !cfg.heads_cycle(via) && (cfg.has_one_way_in(via) || !cfg.may_repeat(via));
     let onward = |via: BlockId| match function[via].terminator {
-        Terminator::Jump(to) if function[via].insns.is_empty() && !cfg.heads_cycle(via) => Some(to),
+        Terminator::Jump(to) if function[via].insns.is_empty() && may_pass(via) => Some(to),
         _ => None,
     };
     let old = function[block].terminator;
@@ -78,7 +81,7 @@ fn shortcut(
             .unwrap_or(first)
     });
     match new {
-        Terminator::Jump(to) if to != block.next() && only_exits(function, to) => {
+        Terminator::Jump(to) if to != block.next() && ends_program(function, to) => {
             Some(Terminator::Exit)
         }
         // Its own target may be as far away as a `gotol` reaches.
@@ -94,8 +97,11 @@ fn shortcut(
     }
 }
 
-fn only_exits(function: &Function, block: BlockId) -> bool {
-    function[block].insns.is_empty() && function[block].terminator == Terminator::Exit
+/// Paths that meet at a subprogram's `exit` go on in its caller as one, so there they must meet.
+fn ends_program(function: &Function, block: BlockId) -> bool {
+    function.linkage == Linkage::Program
+        && function[block].insns.is_empty()
+        && function[block].terminator == Terminator::Exit
 }
 
 /// Turns `if c goto +1; goto far` into `if !c goto far`.

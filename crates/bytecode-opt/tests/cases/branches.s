@@ -281,3 +281,30 @@ odd:
     exit
 ---
 ; unchanged
+
+=== paths in a loop keep meeting
+    r6 = 0
+again:
+    call 7
+    if r0 == 1 goto end
+    if r0 == 0 goto latch
+    r6 += 1
+latch:
+    goto again
+end:
+    exit
+---
+; unchanged
+
+=== and so do those at the exit of a subprogram
+.static choose
+    call 7
+    if r0 == 1 goto one
+    r0 = 2
+    goto end
+one:
+    r0 = 3
+end:
+    exit
+---
+; unchanged
