@@ -145,6 +145,8 @@ impl Builder {
                     "28",
                     &[zero, zero, Memory(length), Constant(length), AnyNumber],
                 );
+                // Kernels differ in how far they fold the sum.
+                emit!(self, "r0 %= 65535");
             }
         }
     }

@@ -96,7 +96,8 @@ impl Root {
         if let Ok(seeds) = env::var("BPFHONE_SEEDS") {
             variables += &format!(" BPFHONE_SEEDS={}", shlex::try_quote(&seeds)?);
         }
-        self.set_command(&format!("{variables} tests"), arguments)
+        // The harness leaves lines open, into which a second stream would cut.
+        self.set_command(&format!("{variables} tests 2>&1"), arguments)
     }
 
     pub fn pack(&self, initramfs: &Path) -> Result<()> {
