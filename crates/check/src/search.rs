@@ -67,6 +67,8 @@ pub struct Search<'a> {
     sequel_lengths: [FxHashMap<(u32, bool), usize>; 2],
     /// The outcomes that were seen one after the other. A test of a flag depends on the one before.
     sequels: FxHashSet<[u32; 3]>,
+    /// Those that a change was planned for.
+    planned_sequels: FxHashSet<[u32; 3]>,
     kept: Vec<Input>,
     /// For new branches, for other new goals, and for known branches from a new source.
     plans: [VecDeque<Plan>; 3],
@@ -89,6 +91,7 @@ impl<'a> Search<'a> {
             covered: Default::default(),
             sequel_lengths: Default::default(),
             sequels: FxHashSet::default(),
+            planned_sequels: FxHashSet::default(),
             kept: Vec::new(),
             plans: Default::default(),
             repaints: Vec::new(),
@@ -210,7 +213,7 @@ impl<'a> Search<'a> {
                 is_new |= progress.laps[way] > progress.records[way];
                 progress.records[way] = progress.records[way].max(progress.laps[way]);
             }
-            let outcome = comparison.jump.pc * 2 + u32::from(comparison.taken);
+            let outcome = comparison.outcome();
             is_new |= self.sequels.insert([side as u32, previous, outcome]);
             previous = outcome;
         }
@@ -247,6 +250,18 @@ impl<'a> Search<'a> {
             // What ended a loop may have kept the run from its next lap.
             if last == Some(position) && progress.laps[usize::from(!comparison.taken)] > 0 {
                 add(0, Goal::outcome(!comparison.taken), None);
+            }
+            // `a && b` may be two flags and one test, which needs both jumps to go their way at once.
+            let previous = position
+                .checked_sub(1)
+                .map(|it| trace.comparisons[it].outcome());
+            let other = [
+                side as u32,
+                previous.unwrap_or(u32::MAX),
+                comparison.outcome() ^ 1,
+            ];
+            if !self.sequels.contains(&other) && self.planned_sequels.insert(other) {
+                add(1, Goal::outcome(!comparison.taken), None);
             }
             // Which way a jump went may only show in a run that gets much further.
             let sequel = trace.comparisons.len() - position;

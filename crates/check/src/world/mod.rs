@@ -63,6 +63,11 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// Numbers the branch that was taken. The jump's other branch differs in the lowest bit.
+    pub fn outcome(&self) -> u32 {
+        self.jump.pc * 2 + u32::from(self.taken)
+    }
+
     /// Whether an operand came from the input.
     pub fn is_steerable(&self) -> bool {
         self.operands.iter().any(|operand| operand.origin != 0)
